@@ -1,0 +1,3 @@
+from ernie_vil_ft.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `ernie-ft` command: the only package that prints or exits."""

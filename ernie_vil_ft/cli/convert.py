@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ernie_vil_ft.cli.options import flags_of, given
+from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
+from ernie_vil_ft.core.convert_settings import DEFAULT_DATA_SET, ConvertSettings
+from ernie_vil_ft.core.text import shell_command
+
+
+@click.command(params=flags_of(ConvertSettings, bare=["skip_empty_classes"]))
+@click.argument("source")
+@click.option("-o", "--output", "--output-dir", default=DEFAULT_DATA_SET, show_default=True, metavar="DIR")
+@json_option
+def convert(source: str, output: str, as_json: bool, **settings: Any) -> None:
+    """Turn class folders into checked Arrow shards.
+
+    SOURCE holds a folder for each class, or train, valid and test folders that do.
+    """
+
+    def job() -> dict[str, Any]:
+        from ernie_vil_ft import jobs
+        from ernie_vil_ft.report.console import data_set_summary
+
+        terminal = Terminal()
+        summary = jobs.convert(Path(source), Path(output), given(settings), terminal)
+        flags = [] if os.path.abspath(output) == os.path.abspath(DEFAULT_DATA_SET) else ["--data_root", output]
+        terminal.note(
+            f"\n{data_set_summary(summary)}\nWrote {output}. Next: {shell_command('ernie-ft', 'train', *flags)}"
+        )
+        return summary
+
+    run_job("convert", as_json, job)

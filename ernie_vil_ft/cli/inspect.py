@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
+from ernie_vil_ft.core.convert_settings import DEFAULT_DATA_SET
+
+
+@click.command()
+@click.argument("folder", default=DEFAULT_DATA_SET)
+@json_option
+def inspect(folder: str, as_json: bool) -> None:
+    """Verify a data set and show what it holds.
+
+    FOLDER is ./data/arrow if left out.
+    """
+
+    def job() -> dict[str, Any]:
+        from ernie_vil_ft.data.data_set import inspect_data_set
+        from ernie_vil_ft.report.console import data_set_summary
+
+        terminal = Terminal()
+        summary = inspect_data_set(Path(folder), terminal)
+        for warning in summary["warnings"]:
+            terminal.warn(warning)
+        terminal.note(f"{data_set_summary(summary)}\nEvery file of {summary['output_dir']} is whole.")
+        return summary
+
+    run_job("use this data set", as_json, job)

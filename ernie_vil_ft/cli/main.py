@@ -1,0 +1,44 @@
+"""The entry point. Commands import their work when they run, so --help stays quick."""
+
+from __future__ import annotations
+
+import io
+import sys
+
+import click
+
+from ernie_vil_ft import __version__
+from ernie_vil_ft.cli.convert import convert
+from ernie_vil_ft.cli.doctor import doctor
+from ernie_vil_ft.cli.evaluate import evaluate
+from ernie_vil_ft.cli.inspect import inspect
+from ernie_vil_ft.cli.predict import predict
+from ernie_vil_ft.cli.train import train
+
+
+@click.group(
+    commands=[convert, inspect, train, evaluate, predict, doctor],
+    context_settings={
+        "token_normalize_func": lambda word: word.replace("_", "-"),
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 120,
+    },
+)
+@click.version_option(__version__)
+def commands() -> None:
+    """Fine-tune ERNIE-ViL 2.0 on your own photos.
+
+    \b
+      ernie-ft convert ./images
+      ernie-ft train
+      ernie-ft predict photo.jpg
+
+    Every flag works with _ or -.
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A console that cannot show Chinese must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    commands(prog_name="ernie-ft")

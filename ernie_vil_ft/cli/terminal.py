@@ -1,0 +1,88 @@
+"""What every command shares: where text goes, progress bars, --json, and the exit status."""
+
+from __future__ import annotations
+
+import io
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict
+from typing import Any, Callable, TextIO
+
+import click
+
+from ernie_vil_ft.core.errors import InputError
+from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.text import printable
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object; all else goes to stderr.")
+
+
+class _LinePerDraw(io.StringIO):
+    """A log cannot redraw, so each state of a bar gets a line of its own."""
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            click.echo(text.strip(), err=True)
+        return len(text)
+
+
+class Terminal(Observer):
+    def __init__(self, shows_bars: bool = True) -> None:
+        self._shows_bars = shows_bars
+
+    def note(self, text: str) -> None:
+        self._write(text, sys.stdout)
+
+    def warn(self, text: str) -> None:
+        self._write(f"Warning: {text}", sys.stderr)
+
+    def plan(self, lines: Mapping[str, str]) -> None:
+        from ernie_vil_ft.report.console import named_values
+
+        self.note(named_values(lines) + "\n")
+
+    @contextmanager
+    def progress(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+        from tqdm import tqdm
+
+        is_live, is_main_job = sys.stderr.isatty(), title in ("Converting", "Training")
+        pause = 0.2 if is_live else 15
+        with tqdm(
+            desc=title,
+            total=total,
+            unit=unit,
+            file=sys.stderr if is_live else _LinePerDraw(),
+            disable=not self._shows_bars,
+            leave=is_main_job or not is_live,
+            position=None if is_live else 0,
+            mininterval=pause,
+            maxinterval=2 * pause,
+            delay=0 if is_main_job else pause,
+        ) as bar:
+            yield bar.update
+
+    @staticmethod
+    def _write(text: str, stream: TextIO) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(printable(text), file=stream)  # Above any bar.
+        stream.flush()
+
+
+def run_job(verb: str, as_json: bool, job: Callable[[], Mapping[str, Any]]) -> None:
+    """Exits with 2 on a refusal. With --json, whatever the job or a library prints goes to stderr."""
+    refused = None
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        try:
+            result = job()
+        except InputError as error:
+            refused, result = error, {"problems": [asdict(problem) for problem in error.problems]}
+    if refused:
+        click.echo(printable(f"Cannot {verb}: {refused}"), err=True)
+    if as_json:
+        is_unicode = (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
+        click.echo(json.dumps(result, ensure_ascii=not is_unicode).encode("utf-8", "backslashreplace").decode())
+    if refused:
+        sys.exit(2)

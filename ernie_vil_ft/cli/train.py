@@ -1,0 +1,53 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from ernie_vil_ft.cli.options import flag_for, flags_of, given
+from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
+from ernie_vil_ft.core.train_settings import INAPPLICABLE, TrainSettings
+
+
+class _TrainCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Accept `--report_to a b`, as the Trainer's parser does, by repeating the flag."""
+        lists = {flag for param in self.params if param.multiple for flag in param.opts}
+        spread: list[str] = []
+        open_list = None
+        for word in args:
+            if word.startswith("-"):
+                open_list = word if word.replace("_", "-") in lists else None
+            elif open_list and spread[-1] != open_list:
+                spread.append(open_list)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+@click.command(
+    cls=_TrainCommand,
+    params=[
+        *flags_of(TrainSettings, aliases={"model_name_or_path": "--model"}),
+        *(flag_for(name, is_switch=isinstance(idle, bool), hidden=True) for name, (_, idle) in INAPPLICABLE.items()),
+    ],
+    epilog="It also takes the other flags of PaddleNLP's TrainingArguments and of the upstream run_finetune.py.",
+)
+@json_option
+def train(as_json: bool, **settings: Any) -> None:
+    """Check everything, fine-tune, and score before and after."""
+
+    def job() -> dict[str, Any]:
+        from ernie_vil_ft import jobs
+        from ernie_vil_ft.report.console import scores_summary, training_summary
+
+        terminal = Terminal(shows_bars=str(settings["disable_tqdm"]).lower() not in ("true", "1", "yes"))
+        result = jobs.train(given(settings), terminal)
+        if result["steps"]:
+            terminal.note("\n" + training_summary(result))
+        else:
+            terminal.note(
+                scores_summary(result["before"]) if result["before"] else "The checks passed. Nothing was trained."
+            )
+        return result
+
+    run_job("train", as_json, job)

@@ -1,0 +1,1 @@
+"""Errors, settings and file formats that every other package shares."""

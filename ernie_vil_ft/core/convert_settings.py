@@ -1,0 +1,33 @@
+"""The settings of `convert`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ernie_vil_ft.core.prompts import DEFAULT_TEMPLATES
+from ernie_vil_ft.core.values import below_one, boolean, path, setting, share, texts, whole
+
+DEFAULT_DATA_SET = "./data/arrow"
+DEFAULT_VALID_FRACTION = 0.1
+
+
+def _stored_side(value: Any) -> int | None:
+    try:
+        return None if value == "original" else whole(8)(value)
+    except ValueError:
+        raise ValueError('a number of pixels from 8 up, or "original"') from None
+
+
+@dataclass(frozen=True)
+class ConvertSettings:
+    image_size: int | None = setting(_stored_side, 'Stored shorter side in pixels, or "original".', 256)
+    valid_fraction: float | None = setting(
+        below_one, f"Share of each class to validate on: {DEFAULT_VALID_FRACTION} if the source has no splits, else 0."
+    )
+    test_fraction: float = setting(below_one, "Share of each class to test on.", 0.0)
+    template: tuple[str, ...] = setting(texts, "Caption with {} for the class name; repeatable.", DEFAULT_TEMPLATES)
+    class_names: str | None = setting(path, "File that maps folders to names: folder,name rows or a JSON object.")
+    skip_empty_classes: bool = setting(boolean, "Leave out classes with no training image.", False)
+    max_skipped: float = setting(share, "Largest share of unusable files to accept.", 0.05)
+    workers: int | None = setting(whole(0, 256), "Decoding threads: one a core if left out.")

@@ -1,0 +1,64 @@
+"""Refusals: what is wrong with the user's input, and how to mend it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One fault. `what` names the place and the value."""
+
+    what: str
+    fix: str
+    detail: str = ""
+
+
+class InputError(ValueError):
+    """The input or the settings are wrong. `problems` holds every fault found."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        count = len(self.problems)
+        lines = [f"{count} problem{'' if count == 1 else 's'}", ""]
+        for number, problem in enumerate(self.problems, 1):
+            marker = f"{number}. "
+            text = "\n".join(filter(None, [problem.what, problem.detail, f"Fix: {problem.fix}"]))
+            lines.append(marker + text.replace("\n", "\n" + " " * len(marker)))
+        return "\n".join(lines)
+
+
+def refusal(what: str, fix: str, detail: str = "") -> InputError:
+    return InputError([Problem(what, fix, detail)])
+
+
+class Findings:
+    """Gathers problems and warnings, so that the user hears of them all at once."""
+
+    def __init__(self) -> None:
+        self.problems: list[Problem] = []
+        self.warnings: list[str] = []
+
+    def refuse(self, what: str, fix: str, detail: str = "") -> None:
+        self.problems.append(Problem(what, fix, detail))
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Keep the problems of a refusal raised in the block, and go on after it."""
+        try:
+            yield
+        except InputError as error:
+            self.problems.extend(error.problems)
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise InputError(self.problems)

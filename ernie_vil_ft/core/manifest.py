@@ -1,0 +1,113 @@
+"""manifest.json: what a converted data set holds. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ernie_vil_ft.core.errors import refusal
+from ernie_vil_ft.core.files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.core.prompts import ClassPrompts
+
+MANIFEST_NAME = "manifest.json"
+FORMAT = "ernie-ft-dataset"
+FORMAT_VERSION = 1
+SPLITS = ("train", "valid", "test")
+SHARD_NAME = re.compile(r"(train|valid|test)-\d{5}-of-\d{5}\.arrow")
+_SPLIT_ALIASES = {
+    "train": ("training", "训练", "训练集"),
+    "valid": ("val", "validation", "dev", "验证", "验证集"),
+    "test": ("testing", "测试", "测试集"),
+}
+
+
+def split_called(name: str) -> str | None:
+    """The split that people mean by `name`, if any."""
+    word = name.strip().lower()
+    return next((split for split, aliases in _SPLIT_ALIASES.items() if word == split or word in aliases), None)
+
+
+@dataclass(frozen=True)
+class Shard:
+    file: str
+    rows: int
+    bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class SplitContents:
+    samples: int
+    classes: dict[str, int]
+    shards: tuple[Shard, ...]
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    source: str
+    image_size: int | None
+    held_out: dict[str, float]
+    templates: tuple[str, ...]
+    classes: tuple[ClassPrompts, ...]
+    splits: dict[str, SplitContents]
+    skipped: tuple[Skipped, ...]
+    ignored: dict[str, int]
+    warnings: tuple[str, ...]
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [shard for split in self.splits.values() for shard in split.shards]
+
+    def write(self, path: Path) -> None:
+        write_json(path, {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)})
+
+    @classmethod
+    def read(cls, path: Path) -> Manifest:
+        fix = f"move {path} and its shards away, and run ernie-ft convert again."
+        content = read_json_object(path, fix)
+        if content.get("format") != FORMAT:
+            raise refusal(f"{path} was not written by ernie-ft convert.", "use another folder for the data set.")
+        require_known_version(path, content.get("format_version"), FORMAT_VERSION)
+        try:
+            return cls(
+                source=content["source"],
+                image_size=content["image_size"],
+                held_out=dict(content["held_out"]),
+                templates=tuple(content["templates"]),
+                classes=tuple(map(ClassPrompts.from_json, content["classes"])),
+                splits={name: _split_from_json(split) for name, split in content["splits"].items()},
+                skipped=tuple(Skipped(one["path"], one["reason"]) for one in content["skipped"]),
+                ignored=dict(content["ignored"]),
+                warnings=tuple(content["warnings"]),
+            )
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise refusal(f"{path} is damaged ({type(error).__name__}: {error}).", fix) from error
+
+    def summary(self, folder: Path) -> dict[str, Any]:
+        """What `convert` and `inspect` report."""
+        return {
+            "output_dir": str(folder),
+            "splits": {name: {"samples": one.samples, "classes": one.classes} for name, one in self.splits.items()},
+            "classes": [{**asdict(one), "prompts": list(one.prompts)} for one in self.classes],
+            "skipped": [asdict(one) for one in self.skipped],
+            "ignored": sum(self.ignored.values()),
+            "ignored_kinds": self.ignored,
+            "warnings": list(self.warnings),
+        }
+
+
+def _split_from_json(content: dict[str, Any]) -> SplitContents:
+    shards = tuple(Shard(one["file"], int(one["rows"]), int(one["bytes"]), one["sha256"]) for one in content["shards"])
+    for shard in shards:
+        # A later convert deletes the files listed here, so they must be ours.
+        if not SHARD_NAME.fullmatch(shard.file):
+            raise ValueError(f"{shard.file!r} is not the name of a shard")
+    return SplitContents(int(content["samples"]), dict(content["classes"]), shards)

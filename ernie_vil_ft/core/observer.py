@@ -1,0 +1,30 @@
+"""How long jobs tell their caller what is happening, without printing."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Callable
+
+_log = logging.getLogger("ernie_vil_ft")
+
+
+class Observer:
+    """Sends everything to `logging`. The command line overrides this to draw on the terminal."""
+
+    def note(self, text: str) -> None:
+        _log.info(text)
+
+    def warn(self, text: str) -> None:
+        _log.warning(text)
+
+    def plan(self, lines: Mapping[str, str]) -> None:
+        for name, value in lines.items():
+            _log.info("%s: %s", name, value)
+
+    @contextmanager
+    def progress(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+        """Yields a function to call with each amount of work done."""
+        _log.info("%s (%d)", title, total)
+        yield lambda amount: None

@@ -1,0 +1,29 @@
+"""What a training run leaves in its output folder."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from ernie_vil_ft.core.model_folder import MODEL_FILES
+
+TRAINER_STATE, RESULTS = "trainer_state.json", "results.json"
+OPTIMIZER, SCHEDULER, SCALER = "optimizer.pdopt", "scheduler.pdparams", "scaler.pdparams"
+PROGRESS, BEST_WEIGHTS = "progress.json", "best.safetensors"
+_CHECKPOINT = re.compile(r"checkpoint-(\d+)")
+
+
+def checkpoints_in(output: Path) -> list[Path]:
+    """Oldest first."""
+    found = [path for path in output.glob("checkpoint-*") if _CHECKPOINT.fullmatch(path.name) and path.is_dir()]
+    return sorted(found, key=step_of)
+
+
+def step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.rpartition("-")[2])
+
+
+def run_files(output: Path) -> list[Path]:
+    """What a new run in `output` would replace."""
+    files = [output / name for name in (*MODEL_FILES, TRAINER_STATE, RESULTS)]
+    return [path for path in files if path.exists()] + checkpoints_in(output)

@@ -1,0 +1,47 @@
+"""ernie_ft.json: what a tuned model was trained on, and how. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ernie_vil_ft.core.errors import refusal
+from ernie_vil_ft.core.files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.core.prompts import ClassPrompts
+
+RECORD_NAME = "ernie_ft.json"
+FORMAT = "ernie-ft-model"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    classes: tuple[ClassPrompts, ...]
+    templates: tuple[str, ...]
+    settings: dict[str, Any]
+    data_fingerprint: str
+    from_tiny: bool
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / RECORD_NAME, {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)})
+
+    @classmethod
+    def read(cls, folder: Path) -> RunRecord | None:
+        """None for a model that ernie-ft did not write."""
+        path = folder / RECORD_NAME
+        if not path.exists():
+            return None
+        fix = "copy the model folder again."
+        content = read_json_object(path, fix)
+        require_known_version(path, content.get("format_version"), FORMAT_VERSION)
+        try:
+            return cls(
+                classes=tuple(map(ClassPrompts.from_json, content["classes"])),
+                templates=tuple(content["templates"]),
+                settings=dict(content["settings"]),
+                data_fingerprint=content["data_fingerprint"],
+                from_tiny=content["from_tiny"],
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise refusal(f"{path} is damaged ({type(error).__name__}: {error}).", fix) from error

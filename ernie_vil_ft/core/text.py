@@ -1,0 +1,46 @@
+"""Users' names and values, made fit for messages."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Iterable
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def readable_name(name: str) -> str:
+    """A file name as valid Unicode. Zips made on Chinese Windows unpack to names in GBK bytes."""
+    return "/".join(_decoded(part.encode("utf-8", "surrogateescape")) for part in name.split("/"))
+
+
+def _decoded(raw: bytes) -> str:
+    try:
+        return raw.decode("utf-8")
+    except UnicodeDecodeError:
+        return raw.decode("gb18030", "backslashreplace")
+
+
+def printable(text: str) -> str:
+    """`text` with whatever would steer a terminal spelt out."""
+    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found.group())[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith(("s", "ch")) else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def some(items: Iterable[str], limit: int = 5, separator: str = ", ") -> str:
+    """The first few items, and how many more there are."""
+    listed = list(items)
+    shown = listed[:limit] + ([f"and {len(listed) - limit:,} more"] if len(listed) > limit else [])
+    return separator.join(shown)
+
+
+def shell_command(*words: object) -> str:
+    """A command that can be pasted into this system's shell, whatever the words hold."""
+    texts = [str(word) for word in words]
+    return subprocess.list2cmdline(texts) if os.name == "nt" else shlex.join(texts)

@@ -1,0 +1,1 @@
+"""From a source to checked shards, and from shards to samples."""

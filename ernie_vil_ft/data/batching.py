@@ -1,0 +1,60 @@
+"""Which samples share a batch, and which of their pairs match. Pure, so that the checks can look ahead."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ernie_vil_ft.data.split import Split
+
+
+@dataclass(frozen=True)
+class Batching:
+    samples: int
+    batch_size: int
+    accumulation: int = 1
+    drop_last: bool = False
+    seed: int = 0
+
+    @property
+    def updates_per_epoch(self) -> int:
+        updates = self.samples / (self.batch_size * self.accumulation)
+        return math.floor(updates) if self.drop_last else math.ceil(updates)
+
+    @property
+    def batches_per_epoch(self) -> int:
+        # A whole number of updates: the Trainer would leak the gradients of spare batches into the next epoch.
+        return self.updates_per_epoch * self.accumulation
+
+    def epoch(self, number: int) -> list[NDArray[np.int64]]:
+        """Rows are shared out evenly, so that no last batch is left with one or two and no negatives."""
+        order = np.random.default_rng([self.seed, number]).permutation(self.samples)
+        return np.array_split(order[: self.batches_per_epoch * self.batch_size], self.batches_per_epoch)
+
+    def random(self, epoch: int, place: int) -> np.random.Generator:
+        """Each batch draws its captions and crops from its own generator, so threads and resuming change nothing."""
+        return np.random.default_rng([self.seed, epoch, place + 1])
+
+
+def pair_up(split: Split, rows: Sequence[int], random: np.random.Generator) -> tuple[list[str], NDArray[np.bool_]]:
+    """Draw a caption for each row. Returns the distinct captions, and a rows x captions table of matches.
+
+    A pair matches when the image or a copy of it has that caption, or when the caption was drawn for its class.
+    """
+    columns: dict[str, int] = {}
+    class_columns: defaultdict[str | None, set[int]] = defaultdict(set)
+    for row, draw in zip(rows, random.random(len(rows))):
+        sample = split.samples[row]
+        column = columns.setdefault(sample.captions[int(draw * len(sample.captions))], len(columns))
+        if sample.label is not None:
+            class_columns[sample.label].add(column)
+    matches = np.zeros((len(rows), len(columns)), dtype=bool)
+    for place, row in enumerate(rows):
+        own = [columns[caption] for caption in split.true_captions[row] if caption in columns]
+        matches[place, [*own, *class_columns[split.samples[row].label]]] = True
+    return list(columns), matches

@@ -1,0 +1,60 @@
+"""The exact convert command that mends a missing or empty data set."""
+
+from __future__ import annotations
+
+import os
+from itertools import islice
+from pathlib import Path
+
+from ernie_vil_ft.core.convert_settings import DEFAULT_DATA_SET
+from ernie_vil_ft.core.manifest import split_called
+from ernie_vil_ft.core.text import shell_command
+from ernie_vil_ft.data.walk import is_clutter
+from ernie_vil_ft.media.decode import IMAGE_SUFFIXES
+
+# The search runs inside the quick checks, so it only glances at each folder.
+_GLANCE = 40
+
+
+def convert_command(source: Path, output: Path) -> str:
+    def written(path: Path) -> str:
+        return str(path) if path.is_absolute() or path.parts[:1] in ((), ("..",)) else f"./{path.as_posix()}"
+
+    is_default = os.path.abspath(output) == os.path.abspath(DEFAULT_DATA_SET)
+    return shell_command("ernie-ft", "convert", written(source), *([] if is_default else ["-o", written(output)]))
+
+
+def convert_nearby_photos(output: Path) -> str:
+    """Look for class folders where the upstream example and our own docs put them."""
+    root = output.parent if output.name == "arrow" else output
+    candidates = [*_subfolders(root), root, Path("images"), root.parent / "images", *_subfolders(Path())]
+    if holds_class_folders(root):
+        candidates.insert(0, root)
+    found = next((one for one in candidates if one != output and holds_class_folders(one)), None)
+    if found:
+        return convert_command(found, output)
+    return f"{convert_command(Path('images'), output)}\n(./images stands for the folder that holds your class folders.)"
+
+
+def holds_class_folders(folder: Path) -> bool:
+    below = _subfolders(folder)
+    training = [one for one in below if split_called(one.name) == "train"]
+    return any(
+        len(list(islice(filter(_holds_images, classes), 2))) == 2 for classes in [*map(_subfolders, training), below]
+    )
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        with os.scandir(folder) as found:
+            return sorted(folder / entry.name for entry in islice(found, _GLANCE) if not is_clutter(entry.name))
+    except OSError:
+        return []  # A folder that cannot be listed is no suggestion.
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [path for path in _entries(folder) if os.path.isdir(path)]
+
+
+def _holds_images(folder: Path) -> bool:
+    return any(path.suffix.lower() in IMAGE_SUFFIXES for path in _entries(folder))

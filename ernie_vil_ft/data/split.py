@@ -1,0 +1,100 @@
+"""One split, open for reading: names and captions in memory, pictures memory-mapped."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+from PIL import Image
+
+from ernie_vil_ft.core.errors import refusal
+from ernie_vil_ft.core.manifest import Shard
+from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.media.decode import UnreadableMedia, decode
+
+
+class Sample(NamedTuple):
+    image_id: str
+    image_hash: str
+    label: str | None
+    captions: tuple[str, ...]
+    file: Path
+    batch: pa.RecordBatch
+    row: int
+
+    def image_bytes(self) -> bytes:
+        cell = self.batch.column("image")[self.row].as_py()
+        return (cell["bytes"] if isinstance(cell, dict) else cell) or b""
+
+    def picture(self, shorter_side: int | None = None) -> Image.Image:
+        try:
+            return decode(self.image_bytes(), shorter_side).picture
+        except UnreadableMedia as reason:
+            raise refusal(
+                f'{self.file}: the image "{self.image_id}" is unusable ({reason}).',
+                "convert the photos with ernie-ft convert, which leaves out broken files and lists them.",
+            ) from reason
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    origin: Path
+    samples: list[Sample]
+    classes: tuple[ClassPrompts, ...]
+    templates: tuple[str, ...]
+    is_upstream: bool = False
+    checksums: tuple[str, ...] = ()
+    # Shards too large to checksum at once. `verify_fully` does it.
+    unverified: tuple[tuple[Path, Shard], ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @cached_property
+    def captions(self) -> list[str]:
+        """Each distinct caption, once."""
+        return list(dict.fromkeys(caption for sample in self.samples for caption in sample.captions))
+
+    @cached_property
+    def true_captions(self) -> list[frozenset[str]]:
+        """For each sample, its own captions and those of every copy of its picture."""
+        by_picture: defaultdict[str, set[str]] = defaultdict(set)
+        for sample in self.samples:
+            by_picture[sample.image_hash].update(sample.captions)
+        shared: dict[frozenset[str], frozenset[str]] = {}
+        sets = (frozenset(by_picture[sample.image_hash]) for sample in self.samples)
+        return [shared.setdefault(captions, captions) for captions in sets]
+
+    @property
+    def has_own_captions(self) -> bool:
+        """Whether retrieval is worth scoring: the captions are more than the prompts that we wrote."""
+        return self.is_upstream or not {prompt for one in self.classes for prompt in one.prompts} >= set(self.captions)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256("".join(self.checksums).encode())
+        for sample in self.samples:
+            digest.update(json.dumps(sample[:4]).encode())
+        return digest.hexdigest()
+
+
+def read_batches(path: Path, fix: str) -> tuple[pa.Schema, list[pa.RecordBatch]]:
+    """Map an Arrow file of either kind: upstream writes the IPC file format, and we the stream format."""
+    try:
+        try:
+            source = pa.memory_map(str(path))
+        except UnicodeEncodeError:
+            raise refusal(f"The path {path} is not valid Unicode.", "rename the folder.") from None
+        is_file_format = source.read(6) == b"ARROW1"
+        source.seek(0)
+        table = (pa.ipc.open_file if is_file_format else pa.ipc.open_stream)(source).read_all()
+        table.validate(full=True)
+        return table.schema, table.to_batches()
+    except (OSError, pa.ArrowException) as error:
+        raise refusal(f"{path} is not a whole Arrow file.", fix, str(error)) from error

@@ -1,0 +1,1 @@
+"""Scoring and prediction with a model."""

@@ -1,0 +1,38 @@
+"""The jobs behind both the public functions and the commands."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any
+
+from ernie_vil_ft.core.model_source import require_reachable
+from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.data.convert import convert_source
+from ernie_vil_ft.data.data_set import verify_fully
+from ernie_vil_ft.preflight.checks import make_plan
+
+
+def convert(source: Path, output: Path, settings: dict[str, Any], observer: Observer) -> dict[str, Any]:
+    summary = convert_source(source.expanduser(), output.expanduser(), settings, observer)
+    for warning in summary["warnings"]:
+        observer.warn(warning)
+    return summary
+
+
+def train(settings: dict[str, Any], observer: Observer) -> dict[str, Any]:
+    started = time.monotonic()
+    plan = make_plan(settings)
+    observer.plan(plan.lines())
+    for warning in plan.warnings:
+        observer.warn(warning)
+    if plan.settings.dry_run:
+        return {**plan.outline(), "seconds": time.monotonic() - started}
+    if plan.model.needs_download:
+        require_reachable(plan.model.name)
+    for split in filter(None, (plan.train, plan.valid)):
+        verify_fully(split, observer)
+
+    from ernie_vil_ft.training.run import run_plan  # Loads Paddle, so it waits until every check has passed.
+
+    return run_plan(plan, observer, started)

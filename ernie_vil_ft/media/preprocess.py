@@ -1,0 +1,45 @@
+"""The one preprocessing, for training, scoring and prediction. It equals PaddleNLP's ErnieViLImageProcessor."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ernie_vil_ft.core.model_folder import ImageSettings
+
+Pixels = NDArray[np.uint8]
+_SMALLEST_CROP = 0.55
+_LONGEST_RESIZED_SIDE = 20_000
+
+
+def centre_crop(picture: Image.Image, settings: ImageSettings) -> Pixels:
+    shorter, crop = min(picture.size), settings.crop
+    width, height = (int(settings.shorter_side * side / shorter) for side in picture.size)
+    if max(width, height) > _LONGEST_RESIZED_SIDE:
+        # Enlarging all of a thin strip, only to keep its middle, could take gigabytes.
+        return _square(picture, settings, min(1.0, crop / settings.shorter_side), 0.5, 0.5)
+    left, top = (width - crop) // 2, (height - crop) // 2
+    resized = picture.resize((width, height), settings.resample)
+    return np.asarray(resized.crop((left, top, left + crop, top + crop)))
+
+
+def random_crop(picture: Image.Image, settings: ImageSettings, random: np.random.Generator) -> Pixels:
+    """No flips: they would be wrong for text, and for anything whose caption says left or right."""
+    return _square(picture, settings, random.uniform(_SMALLEST_CROP, 1.0), random.random(), random.random())
+
+
+def _square(picture: Image.Image, settings: ImageSettings, share: float, across: float, down: float) -> Pixels:
+    side = share * min(picture.size)
+    left, top = across * (picture.width - side), down * (picture.height - side)
+    box = (left, top, min(left + side, picture.width), min(top + side, picture.height))
+    return np.asarray(picture.resize((settings.crop, settings.crop), settings.resample, box=box))
+
+
+def normalise(crops: Pixels, settings: ImageSettings) -> NDArray[np.float32]:
+    """From N x side x side x 3 bytes to the model's N x 3 x side x side input."""
+    mean, std = (np.array(values).reshape(3, 1, 1) for values in (settings.mean, settings.std))
+    values = crops.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+    values *= (settings.rescale / std).astype(np.float32)
+    values -= (mean / std).astype(np.float32)
+    return values

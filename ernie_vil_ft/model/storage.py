@@ -1,0 +1,111 @@
+"""Reads and writes stock model folders."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+from paddlenlp.transformers import ErnieViLConfig, ErnieViLImageProcessor, ErnieViLModel
+from safetensors.numpy import load_file
+
+from ernie_vil_ft.core.errors import Findings, refusal
+from ernie_vil_ft.core.model_folder import COPY_AGAIN, PICKLED_WEIGHTS, ModelFolder
+from ernie_vil_ft.core.run_record import RunRecord
+from ernie_vil_ft.core.text import counted, some
+from ernie_vil_ft.core.train_settings import DEFAULT_TEXT_LENGTH
+from ernie_vil_ft.model.encoder import Encoder
+from ernie_vil_ft.model.tokenizer import load_tokenizer
+
+Weights = dict[str, NDArray[Any]]
+# Bookkeeping that paddle.save adds, and a buffer that the model rebuilds.
+_NOT_WEIGHTS = ("StructuredToParameterName@@", "position_ids")
+
+
+def load_encoder(folder: ModelFolder, findings: Findings, text_length: int | None = None) -> Encoder:
+    """Not from_pretrained, which leaves weights that it cannot match at random and carries on."""
+    config = ErnieViLConfig.from_dict(_without_quantization(folder.config))
+    network = ErnieViLModel(config)
+    weights = _read_weights(folder.weights)
+    _check_weights(weights, network, folder.weights, findings)
+    set_weights(network, {name: weights[name] for name in network.state_dict()})
+    trained_length = folder.record.settings.get("max_seq_len") if folder.record else None
+    length = text_length or trained_length or min(DEFAULT_TEXT_LENGTH, folder.text_positions)
+    return Encoder(network, *load_tokenizer(folder.path), folder.images, length)
+
+
+def _without_quantization(config: dict[str, Any]) -> dict[str, Any]:
+    """PaddleNLP 3 writes a quantization_config with keys that 2.8.1 rejects."""
+    return {
+        key: _without_quantization(value) if isinstance(value, dict) else value
+        for key, value in config.items()
+        if key != "quantization_config"
+    }
+
+
+def _read_weights(path: Path) -> Weights:
+    try:
+        stored = paddle.load(str(path), return_numpy=True) if path.name == PICKLED_WEIGHTS else load_file(str(path))
+        named = stored.items()
+    except (pickle.UnpicklingError, ValueError, EOFError, TypeError, AttributeError) as error:
+        raise refusal(f"{path} cannot be read as weights: {error}", COPY_AGAIN) from error
+    return {name.removeprefix("ernie_vil."): value for name, value in named if not name.endswith(_NOT_WEIGHTS)}
+
+
+def _check_weights(weights: Weights, network: Any, path: Path, findings: Findings) -> None:
+    expected = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
+    extra = [name for name in weights if name not in expected]
+    found = {name: np.asarray(weights[name]) for name in expected if name in weights}
+    faults = {
+        "are missing, and would stay random": [name for name in expected if name not in found],
+        "have another shape than config.json says": [
+            f"{name} is {value.shape}, not {expected[name]}"
+            for name, value in found.items()
+            if (value.shape or (1,)) != expected[name]
+        ],
+        "belong to layers that config.json does not have": [name for name in extra if ".layers." in name],
+        "are not finite floats": [
+            name for name, value in found.items() if value.dtype.kind != "f" or not np.isfinite(value).all()
+        ],
+    }
+    for fault, names in faults.items():
+        if names:
+            findings.refuse(
+                f"{path}: {len(names)} of the weights {fault}: {some(names, 3)}.",
+                "use the weights and config.json of one and the same ERNIE-ViL model.",
+                f"Names in the file that the model does not know: {some(extra, 3)}." if extra else "",
+            )
+    findings.raise_problems()
+    if extra:
+        findings.warn(f"{path} has {counted(len(extra), 'weight')} that the model does not use: {some(extra)}.")
+
+
+def set_weights(network: Any, weights: Mapping[str, NDArray[Any]]) -> None:
+    tensors = network.state_dict()
+    for name, value in weights.items():
+        tensors[name].set_value(np.ascontiguousarray(value, dtype=np.float32).reshape(tensors[name].shape))
+
+
+def trainable_weights(network: Any) -> Weights:
+    return {name: np.array(tensor) for name, tensor in network.named_parameters() if not tensor.stop_gradient}
+
+
+def save_encoder(encoder: Encoder, record: RunRecord, folder: Path) -> None:
+    images = encoder.images
+    processor = ErnieViLImageProcessor(
+        size={"shortest_edge": images.shorter_side},
+        crop_size=images.crop,
+        resample=images.resample,
+        rescale_factor=images.rescale,
+        image_mean=list(images.mean),
+        image_std=list(images.std),
+    )
+    encoder.network.save_pretrained(str(folder), safe_serialization=True)
+    for name, content in encoder.tokenizer_files.items():
+        (folder / name).write_bytes(content)
+    processor.save_pretrained(str(folder))
+    record.write(folder)

@@ -1,0 +1,1 @@
+"""From settings, data and machine to a plan, or to every problem. Never loads Paddle."""

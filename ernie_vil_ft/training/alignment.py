@@ -1,0 +1,70 @@
+"""Lines a badly aligned model up with the data before the towers are tuned.
+
+A rate that moves text vectors far enough, fast enough, for such a model would wreck a good one. So the far move is
+made here, in the text pooler alone and on frozen features, where a step takes milliseconds. The towers then get a
+gentle rate either way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+
+from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.data.batching import pair_up
+from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.model.encoder import Encoder, Vectors
+from ernie_vil_ft.training.loss import contrastive_loss
+
+_STEPS, _BATCH, _RATE, _RIDGE = 200, 512, 0.1, 0.03
+
+
+def fit_pooler(encoder: Encoder, split: Split, images: Vectors, seed: int, observer: Observer) -> None:
+    """`images` holds the vectors of the split's samples."""
+    dense = encoder.network.text_model.pooler.dense
+    states = encoder.text_states(split.captions).astype(np.float64)
+    projection, offset = _whitening(states)
+    inputs = paddle.to_tensor((states @ projection + offset).astype(np.float32))
+    with paddle.no_grad():
+        start = dense(paddle.to_tensor(states.astype(np.float32)))
+    change = paddle.zeros([inputs.shape[1], start.shape[1]])
+    change.stop_gradient = False
+    # Only the direction of a text vector counts, so steps are sized by its present length.
+    schedule = paddle.optimizer.lr.CosineAnnealingDecay(_RATE * float(start.tanh().square().mean().sqrt()), _STEPS)
+    optimizer = paddle.optimizer.Adam(schedule, parameters=[change])
+    places = {caption: place for place, caption in enumerate(split.captions)}
+    random = np.random.default_rng(seed)
+    with observer.progress("Aligning", _STEPS, "step") as advance:
+        for _ in range(_STEPS):
+            rows: Sequence[int] = random.choice(len(split), min(_BATCH, len(split)), replace=False).tolist()
+            captions, matches = pair_up(split, rows, random)
+            drawn = paddle.to_tensor([places[caption] for caption in captions])
+            texts = paddle.tanh(paddle.gather(start, drawn) + paddle.gather(inputs, drawn) @ change)
+            targets = paddle.to_tensor(matches.astype(np.float32))
+            contrastive_loss(paddle.to_tensor(images[rows]), texts, encoder.logit_scale, targets).backward()
+            optimizer.step()
+            optimizer.clear_grad()
+            schedule.step()
+            advance(1)
+    for parameter, part in ((dense.weight, projection), (dense.bias, offset)):
+        parameter.set_value((parameter.numpy() + part @ change.numpy()).astype(np.float32))
+
+
+def _whitening(states: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """An affine map under which the captions' states are uncorrelated, with a mean squared length of 1.
+
+    Prompts that differ in one word have nearly equal states, which plain gradient steps would be slow to part. The
+    ridge spares the directions in which they hardly differ, so the weights stay small. The last input is a constant.
+    """
+    centre = states.mean(axis=0)
+    _, spreads, directions = np.linalg.svd(states - centre, full_matrices=False)
+    gains = spreads / (spreads**2 + _RIDGE * np.mean(spreads**2) + 1e-12)
+    projection = np.c_[directions.T * gains, np.zeros(len(centre))]
+    offset = -centre @ projection
+    offset[-1] = len(states) ** -0.5
+    length = np.sqrt(np.square(states @ projection + offset).sum(axis=1).mean())
+    return projection / length, offset / length

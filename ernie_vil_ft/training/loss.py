@@ -1,0 +1,36 @@
+"""The contrastive loss, for batches in which an image may match several captions, and a caption several images."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import paddle
+from paddle.nn import functional
+
+from ernie_vil_ft.model.encoder import MAX_LOG_SCALE
+
+# Far below any logit, yet finite: an infinity would turn the gradient of a row with no negative into NaN.
+_MASKED = -1e4
+
+
+def contrastive_loss(
+    images: paddle.Tensor, texts: paddle.Tensor, scale: paddle.Tensor | float, matches: paddle.Tensor
+) -> paddle.Tensor:
+    """`matches` is an images x texts table of 0 and 1.
+
+    Each matching pair competes with the negatives of its image and with those of its text, never with other matches.
+    So a perfect model scores 0 however often captions repeat, and with no repeats this is CLIP's loss.
+    """
+    logits = scale * paddle.matmul(functional.normalize(images), functional.normalize(texts), transpose_y=True)
+    negatives = logits + _MASKED * matches
+
+    def along(axis: int) -> paddle.Tensor:
+        pair_losses = functional.softplus(paddle.logsumexp(negatives, axis=axis, keepdim=True) - logits)
+        return ((pair_losses * matches).sum(axis) / matches.sum(axis)).mean()
+
+    return (along(1) + along(0)) / 2
+
+
+def clamp_temperature(network: Any) -> None:
+    with paddle.no_grad():
+        network.temperature.set_value(network.temperature.clip(0.0, MAX_LOG_SCALE))
