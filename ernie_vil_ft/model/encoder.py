@@ -40,7 +40,7 @@ class Encoder:
 
     @property
     def logit_scale(self) -> float:
-        return math.exp(min(float(self.network.temperature), MAX_LOG_SCALE))
+        return math.exp(min(self.network.temperature.item(), MAX_LOG_SCALE))
 
     def all_tokens(self, text: str) -> list[int]:
         """With [CLS] and [SEP], and not cut to length."""

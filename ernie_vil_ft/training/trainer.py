@@ -68,9 +68,9 @@ class ErnieViLTrainer(Trainer):
 
     def training_step(self, model: Any, inputs: dict[str, paddle.Tensor]) -> paddle.Tensor:
         loss = super().training_step(model, inputs)
-        if not math.isfinite(float(loss)):
+        if not math.isfinite(loss.item()):
             raise refusal(
-                f"The loss became {float(loss)} at update {self.state.global_step + 1}. Checkpoints so far are kept.",
+                f"The loss became {loss.item()} at update {self.state.global_step + 1}. Checkpoints so far are kept.",
                 f"lower --learning_rate, which is {self.args.learning_rate:g}.",
             )
         return loss

@@ -95,7 +95,7 @@ class Validator:
             own, texts, targets = map(
                 paddle.to_tensor, (images[rows], self.encoder.embed_texts(captions), matches.astype(np.float32))
             )
-            losses.append(float(contrastive_loss(own, texts, self.encoder.logit_scale, targets)))
+            losses.append(contrastive_loss(own, texts, self.encoder.logit_scale, targets).item())
         return float(np.mean(losses))
 
 

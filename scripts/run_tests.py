@@ -1,0 +1,8 @@
+"""Sets up .venv and runs the tests. Arguments go to pytest."""
+
+import sys
+
+from environment import install, run
+
+if __name__ == "__main__":
+    run(install("cpu,dev") / "python", "-m", "pytest", *sys.argv[1:])

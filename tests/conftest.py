@@ -1,0 +1,52 @@
+import os
+import shutil
+import tempfile
+import zlib  # noqa: F401  Before Paddle 2.6, whichever test module imports that first.
+
+import pytest
+from hypothesis import settings
+
+import ernie_vil_ft
+from ernie_vil_ft.core.cpu_tuning import tune_cpu
+from support import SAMPLE_DATA, make_classes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# No test may reach a model server or the user's cache, or depend on a GPU. PaddleNLP reads these as it is imported.
+_paddlenlp_home = tempfile.TemporaryDirectory()
+os.environ.update(PPNLP_HOME=_paddlenlp_home.name, PPNLP_ENDPOINT="file:///no-model-server", CUDA_VISIBLE_DEVICES="")
+tune_cpu()
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def images(tmp_path):
+    return make_classes(tmp_path / "images", {"red": 12, "green": 12, "blue": 12})
+
+
+@pytest.fixture
+def data(images, tmp_path):
+    """./data/arrow, with 27 training and 9 validation images."""
+    ernie_vil_ft.convert(images, valid_fraction=0.25)
+    return tmp_path / "data" / "arrow"
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A tiny model trained on sample_data, to read and not to change: (data folder, model folder, result)."""
+    folder = tmp_path_factory.mktemp("trained")
+    ernie_vil_ft.convert(SAMPLE_DATA, folder / "data", test_fraction=0.1)
+    result = ernie_vil_ft.train(
+        model="tiny", data_root=folder / "data", output_dir=folder / "model", num_train_epochs=15
+    )
+    return folder / "data", folder / "model", result
+
+
+@pytest.fixture
+def model_copy(trained, tmp_path):
+    return shutil.copytree(trained[1], tmp_path / "model", ignore=shutil.ignore_patterns("checkpoint-*"))

@@ -1,0 +1,71 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from ernie_vil_ft import convert
+from ernie_vil_ft.core.files import sole_writer
+from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.data.data_set import inspect_data_set
+from support import ids_by_split, make_classes, posix_only, refused, run, snapshot
+
+# Converts ./images, and dies without clean-up just before its Nth change to the output folder.
+DYING_CONVERT = """
+import os, sys, ernie_vil_ft
+changes = 0
+def die(event, details):
+    global changes
+    if event in ("os.rename", "os.remove", "os.rmdir") and "arrow" in str(details[0]):
+        changes += 1
+        if changes == int(sys.argv[1]):
+            os._exit(9)
+sys.addaudithook(die)
+ernie_vil_ft.convert("images", valid_fraction=0, test_fraction=0.5)
+"""
+
+
+@pytest.mark.parametrize("change", range(1, 7))
+def test_death_at_any_step_leaves_one_whole_data_set(data, images, change):
+    before = inspect_data_set(data, Observer())["splits"]
+    make_classes(images, {"gold": 4})
+    after = convert(images, "reference", valid_fraction=0, test_fraction=0.5)["splits"]
+    run("-c", DYING_CONVERT, change, command=[sys.executable], status=9)
+    assert inspect_data_set(data, Observer())["splits"] == (before if change == 1 else after)
+    convert(images, valid_fraction=0, test_fraction=0.5)
+    assert list(snapshot(data)) and set(snapshot(data)) == set(snapshot("reference"))
+
+
+def test_a_refused_run_changes_nothing(data, images):
+    before = snapshot(data)
+    (images / "red" / "0.jpg").write_bytes(b"junk")
+    assert "--max-skipped" in refused(convert, images, max_skipped=0)
+    assert snapshot(data) == before
+
+
+@posix_only
+def test_a_full_disk_changes_nothing(data):
+    before = snapshot(data)
+    limited = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (9000, 9000)); import ernie_vil_ft.__main__"
+    assert "no room" in run("-c", limited, "convert", "images", command=[sys.executable], status=2).stderr
+    assert snapshot(data) == before
+
+
+def test_only_our_own_files_are_replaced(data, images):
+    for name in ("train.arrow", "notes.txt"):
+        (data / name).write_text("mine")
+    convert(images, valid_fraction=0)
+    assert set(snapshot(data)) == {"manifest.json", "train-00000-of-00001.arrow", "train.arrow", "notes.txt"}
+    assert len(ids_by_split()["train"]) == 36
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "train-00000-of-00001.arrow"])
+def test_other_peoples_files_under_our_names_are_not_overwritten(images, name):
+    Path("out").mkdir()
+    Path("out", name).write_text("{}")
+    assert name in refused(convert, images, "out")
+    assert Path("out", name).read_text() == "{}"
+
+
+def test_one_writer_at_a_time(data):
+    with sole_writer(data, "-o"):
+        assert "Another ernie-ft command" in run("convert", "images", status=2).stderr

@@ -1,0 +1,102 @@
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from ernie_vil_ft.media.decode import UnreadableMedia, decode
+from ernie_vil_ft.media.stored import stored_bytes
+from support import INPUTS, SHARED, encoded, needs_shared, picture
+
+
+def stored(name):
+    original = (INPUTS / "images" / name).read_bytes()
+    result = decode(stored_bytes(original, decode(original, 256)))
+    assert result.is_plain
+    return np.asarray(result.picture).astype(int)
+
+
+def red_quarters(pixels):
+    height, width, _ = pixels.shape
+    spots = {
+        (row, column): pixels[height * (1 + 2 * row) // 4, width * (1 + 2 * column) // 4]
+        for row in (0, 1)
+        for column in (0, 1)
+    }
+    return [place for place, (red, green, _) in spots.items() if red > 200 and green < 80]
+
+
+@pytest.mark.parametrize("name", ["exif6.jpg", "exif6.png"])
+def test_rotated_pictures_are_stored_upright(name):
+    pixels = stored(name)
+    assert pixels.shape[0] > pixels.shape[1]
+    assert red_quarters(pixels) == [(0, 1)]
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF", "WEBP", "PNG"])
+def test_shrinking_keeps_the_upright_shape(kind):
+    tags = Image.Exif()
+    tags[0x0112] = 6
+    assert decode(encoded(picture(size=(400, 200)), kind, exif=tags), 50).picture.size == (50, 100)
+
+
+@pytest.mark.parametrize("name", ["cmyk.jpg", "mpo.jpg"])
+def test_other_colour_spaces_and_containers(name):
+    assert red_quarters(stored(name)) == [(0, 0)]
+
+
+def test_a_file_is_read_by_content_not_by_name():
+    assert decode((INPUTS / "images" / "webp_as.jpg").read_bytes()).format == "WEBP"
+
+
+@pytest.mark.parametrize("name", ["alpha.png", "pal.png"])
+def test_transparency_becomes_white(name):
+    pixels = stored(name)
+    assert pixels.min() == 0
+    assert pixels[-1, -1].min() == 255
+
+
+@pytest.mark.parametrize("name", ["g16.png", "float.tif"])
+def test_deep_greys_are_scaled_not_clipped(name):
+    levels = np.unique(stored(name))
+    assert levels[0] < 5 and levels[-1] > 250
+    assert np.diff(levels).max() < 10
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("cut.jpg", "truncated"), ("html.jpg", "web page"), ("zero.jpg", "empty")]
+)
+@pytest.mark.parametrize("side", [None, 16])
+def test_each_kind_of_broken_file_has_its_own_reason(name, reason, side):
+    with pytest.raises(UnreadableMedia, match=reason):
+        decode((INPUTS / "images" / name).read_bytes(), side)
+
+
+def test_a_mistyped_tag_does_not_cost_the_rotation():
+    orientation, resolution_as_text = (
+        struct.pack(">HHIHH", 0x112, 3, 1, 6, 0),
+        struct.pack(">HHI4s", 0x11A, 2, 3, b"72"),
+    )
+    exif = b"Exif\0\0MM\0*\0\0\0\x08\0\x02" + orientation + resolution_as_text + b"\0\0\0\0"
+    assert decode(encoded(picture(size=(40, 20)), exif=exif)).picture.size == (20, 40)
+
+
+def test_reduced_decoding_agrees_with_a_full_decode_and_resize():
+    original = encoded(picture(size=(2000, 1500)), quality=95)
+    plain = decode(original).picture.resize((341, 256), Image.Resampling.BICUBIC)
+    assert np.abs(np.asarray(decode(original, 256).picture).astype(int) - np.asarray(plain)).mean() < 1
+
+
+def test_a_small_plain_file_is_stored_byte_for_byte():
+    original = encoded(picture())
+    assert stored_bytes(original, decode(original, 256)) == original
+
+
+@needs_shared
+@pytest.mark.parametrize("number", range(2, 9))
+def test_all_eight_orientations_give_one_picture(number):
+    first, other = (
+        np.asarray(decode((SHARED / f"data/orientation/Landscape_{one}.jpg").read_bytes(), 64).picture).astype(int)
+        for one in (1, number)
+    )
+    assert np.abs(first - other).mean() < 4

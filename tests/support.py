@@ -1,0 +1,115 @@
+"""Builders and runners that the tests share."""
+
+import hashlib
+import io
+import json
+import os
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from PIL import Image, ImageColor
+
+from ernie_vil_ft import InputError
+from ernie_vil_ft.data.data_set import find_data_set
+
+ROOT = Path(__file__).resolve().parents[1]
+SAMPLE_DATA, INPUTS, SHARED = ROOT / "sample_data", ROOT / "tests" / "inputs", ROOT.parent / "shared"
+COMMAND = [sys.executable, "-m", "ernie_vil_ft"]
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the reference data in ../shared")
+posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals, links or a shell")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+
+def picture(colour="grey", seed=0, size=(48, 40)):
+    """Blotches around a colour: each seed gives another picture."""
+    blotches = np.random.default_rng(seed).normal(ImageColor.getrgb(colour), 40, (6, 6, 3))
+    return Image.fromarray(blotches.clip(0, 255).astype(np.uint8)).resize(size, Image.Resampling.BICUBIC)
+
+
+def encoded(image, kind="JPEG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def put_picture(path, colour="grey", size=(48, 40)):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    seed = zlib.crc32(os.fsencode("/".join(path.parts[-3:])))
+    path.write_bytes(encoded(picture(colour, seed, size), "PNG" if path.suffix == ".png" else "JPEG"))
+    return path
+
+
+def make_classes(root, counts, start=0):
+    for folder, count in counts.items():
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        name = Path(folder).name
+        for number in range(start, start + count):
+            put_picture(root / folder / f"{number}.jpg", name if name in ImageColor.colormap else "grey")
+    return root
+
+
+def write_upstream(path, rows):
+    """(image bytes, caption, id) rows, as the upstream converter writes them. With none, its columns have no type."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table = pa.table(
+        {name: [row[place] for row in rows] for place, name in enumerate(["image", "caption", "image_id"])}
+    )
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table)
+    return path
+
+
+def upstream_rows(count, start=0):
+    colours = [("red", "红色"), ("green", "绿色"), ("blue", "蓝色")]
+    return [
+        (encoded(picture(colours[n % 3][0], n)), colours[n % 3][1], f"{n}.jpg") for n in range(start, start + count)
+    ]
+
+
+def open_split(name, folder="data/arrow"):
+    return find_data_set(Path(folder), "--data").open(name)
+
+
+def ids_by_split(folder="data/arrow"):
+    data = find_data_set(Path(folder), "--data")
+    return {name: {sample.image_id for sample in data.open(name).samples} for name in data.split_names}
+
+
+def snapshot(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".ernie-ft.lock")
+    return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+
+
+def edit_json(path, change):
+    content = json.loads(path.read_text(encoding="utf-8"))
+    change(content)
+    path.write_text(json.dumps(content), encoding="utf-8")
+
+
+def refused(function, *arguments, **options):
+    """The text of the refusal that the call must end in."""
+    with pytest.raises(InputError) as caught:
+        function(*arguments, **options)
+    return str(caught.value)
+
+
+def warned(result, *words):
+    return any(all(word in warning for word in words) for warning in result["warnings"])
+
+
+def run(*words, status=0, command=COMMAND, **environment):
+    environment = {**os.environ, "PYTHONUTF8": "1", **environment}
+    done = subprocess.run([*command, *map(str, words)], capture_output=True, encoding="utf-8", env=environment)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def run_json(*words, **options):
+    return json.loads(run(*words, "--json", **options).stdout)

@@ -1,0 +1,167 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from ernie_vil_ft import convert, load, train
+from support import encoded, picture, refused, snapshot, upstream_rows, warned, write_upstream
+
+
+def weights(folder):
+    return load_file(str(Path(folder, "model.safetensors")))
+
+
+def changed(first, second):
+    first, second = weights(first), weights(second)
+    return {name.split(".")[0] for name in first if not np.array_equal(first[name], second[name])}
+
+
+def settings_of(folder):
+    return json.loads(Path(folder, "ernie_ft.json").read_text(encoding="utf-8"))["settings"]
+
+
+@pytest.fixture
+def stranger(trained, images):
+    """A model folder that knows every token of ./data, but nothing about its pictures."""
+    convert(images, valid_fraction=0.25)
+    train(model="tiny", output_dir="stranger", max_steps=1, learning_rate=1e-9, seed=3)
+    return "stranger"
+
+
+def test_tiny_learns_the_sample_data_and_its_loss_nears_zero(trained):
+    data, model, result = trained
+    assert result["before"]["accuracy"] < 0.6 and result["after"]["accuracy"] > 0.9
+    assert [entry["epoch"] for entry in result["history"]] == list(range(1, 16))
+    assert min(entry["training_loss"] for entry in result["history"]) < 0.05
+    assert warned(result, "not ERNIE-ViL 2.0")
+    assert load(model).evaluate(data, "test")["accuracy"] > 0.9
+    assert load(model).evaluate(data)["per_class"] == result["after"]["per_class"]
+
+
+@pytest.mark.parametrize(("tune", "towers"), [("text", {"text_model"}), ("full", {"text_model", "vision_model"})])
+def test_a_badly_aligned_model_is_aligned_and_tuned(stranger, tune, towers):
+    result = train(model=stranger, tune=tune)
+    assert result["before"]["accuracy"] < 0.6 and result["after"]["accuracy"] == 1
+    assert settings_of("output")["align"] is True
+    assert changed(stranger, "output") == {"temperature", *towers}
+
+
+@pytest.mark.parametrize("tune", ["text", "full"])
+def test_a_well_aligned_model_is_moved_gently(trained, tune):
+    data, model, _ = trained
+    result = train(model=model, data_root=data, tune=tune, load_best_model_at_end=False)
+    assert settings_of("output")["align"] is False
+    assert result["after"]["accuracy"] >= result["before"]["accuracy"]
+    before, after = weights(model), weights("output")
+    assert 0 < max(np.abs(before[name] - after[name]).max() for name in before) < 0.02
+
+
+def test_the_best_epoch_is_kept_and_the_later_on_a_tie(data):
+    result = train(model="tiny", num_train_epochs=8, learning_rate=0.05, save_strategy="epoch")
+    best = max(result["history"], key=lambda entry: (entry["accuracy"], entry["step"]))
+    assert (result["kept_step"], result["after"]["accuracy"]) == (best["step"], best["accuracy"])
+    assert changed("output", f"output/checkpoint-{best['step']}") == set()
+
+
+def test_a_run_that_only_does_harm_keeps_the_base_weights(trained):
+    data, model, _ = trained
+    harmful = {"model": model, "data_root": data, "tune": "full", "learning_rate": 1, "max_steps": 4}
+    result = train(**harmful)
+    assert result["after"] == result["before"] and warned(result, "worse than the base model")
+    assert changed(model, "output") == set()
+    result = train(**harmful, load_best_model_at_end=False, overwrite_output_dir=True)
+    assert result["after"]["accuracy"] < result["before"]["accuracy"]
+    assert changed("output", "output/checkpoint-4") == set()
+
+
+def test_without_validation_there_are_no_scores(stranger, images):
+    convert(images, "all", valid_fraction=0)
+    result = train(model=stranger, data_root="all", max_steps=3)
+    assert (result["before"], result["after"], result["steps"]) == (None, None, 3)
+    assert load().evaluate("data")["accuracy"] == 1
+
+
+def test_test_only_scores_and_writes_nothing(trained):
+    data, model, first = trained
+    assert train(model=model, data_root=data, test_only=True)["before"] == first["after"]
+    assert not Path("output").exists()
+
+
+def test_cut_and_unknown_captions_are_warned_of(trained, data):
+    result = train(model=trained[1], max_steps=1, max_seq_len=5)
+    assert warned(result, "cut to 5 tokens", "--max_seq_len 8")
+    assert warned(result, "unknown tokens")
+    assert warned(result, "blue, green, red become the same tokens")
+
+
+def test_upstream_files_train_and_predict():
+    write_upstream(Path("data/arrow/train.arrow"), upstream_rows(30))
+    write_upstream(Path("data/arrow/val.arrow"), upstream_rows(9, start=30))
+    after = train(model="tiny", num_train_epochs=15)["after"]
+    assert after["accuracy"] == after["image_to_text"]["r1"] == 1
+    picture("blue", 99).save("new.png")
+    assert load().predict("new.png")["predictions"][0]["top"][0]["label"] == "蓝色"
+
+
+def test_free_captions_are_scored_by_retrieval():
+    rows = [(encoded(picture(seed=number)), f"图 {number}", str(number)) for number in range(16)]
+    for name in ("train", "valid"):
+        write_upstream(Path(f"data/{name}.arrow"), rows)
+    result = train(model="tiny", tune="text")
+    assert "accuracy" not in result["after"]
+    assert result["after"]["text_to_image"]["r1"] > 0.8 > result["before"]["text_to_image"]["r1"]
+    assert "--labels" in refused(load().predict, "data")
+
+
+def test_threads_and_recomputing_do_not_change_the_result(data):
+    train(model="tiny", max_steps=4, output_dir="plain", dataloader_num_workers=0)
+    train(model="tiny", max_steps=4, dataloader_num_workers=3, recompute=True)
+    for name, value in weights("plain").items():
+        np.testing.assert_allclose(weights("output")[name], value, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("tune", ["text", "full"])
+def test_a_resumed_run_ends_as_the_unbroken_one(stranger, tune):
+    small_batches = {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 2}
+    unbroken = train(model=stranger, tune=tune, output_dir="unbroken", max_steps=11, save_steps=6, **small_batches)
+    shutil.copytree("unbroken/checkpoint-6", "output/checkpoint-6")
+    assert "--learning_rate is 0.5" in refused(train, resume=True, learning_rate=0.5)
+    resumed = train(resume=True)
+    assert (resumed["steps"], resumed["before"], resumed["after"]) == (11, unbroken["before"], unbroken["after"])
+    assert changed("unbroken", "output") == set()
+
+
+def test_resuming_refuses_other_data_and_adds_nothing_to_a_finished_run(data, images):
+    train(model="tiny", max_steps=3)
+    finished = snapshot("output")["model.safetensors"]
+    assert train(resume=True)["steps"] == 3
+    assert snapshot("output")["model.safetensors"] == finished
+    convert(images, valid_fraction=0.25, image_size=20)
+    assert "The data is not what" in refused(train, resume=True)
+
+
+def test_old_checkpoints_go_and_other_files_stay(data):
+    train(model="tiny", max_steps=9, save_steps=3)
+    Path("output/notes.txt").write_text("mine")
+    train(model="tiny", max_steps=4, save_steps=1, save_total_limit=2, overwrite_output_dir=True)
+    assert sorted(path.name for path in Path("output").glob("checkpoint-*")) == ["checkpoint-3", "checkpoint-4"]
+    assert Path("output/notes.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "scored"),
+    [
+        ({"eval_steps": 2, "report_to": "visualdl", "metric_for_best_model": "eval_loss"}, [2, 4, 5]),
+        ({"evaluation_strategy": "no", "logging_strategy": "epoch", "logging_first_step": True}, [5]),
+        (
+            {"do_eval": True, "logging_strategy": "no", "lr_scheduler_type": "polynomial", "max_grad_norm": 0},
+            [1, 2, 3, 4, 5],
+        ),
+    ],
+)
+def test_trainer_flags_take_effect(data, settings, scored):
+    result = train(model="tiny", max_steps=5, per_device_train_batch_size=27, **settings)
+    assert [entry["step"] for entry in result["history"]] == scored
