@@ -56,7 +56,7 @@ class TrainSettings:
     resume_from_checkpoint: str | None = _harmless(path)
     dry_run: bool = _harmless(boolean, "Check, show the plan, and stop.", False)
     tune: str = setting(one_of("auto", "full", "text"), "full, text (image tower frozen) or auto.", "auto")
-    align: bool | None = setting(boolean, "Fit the text pooler first: done for a badly aligned model if left out.")
+    align: bool | None = setting(boolean, "false skips the quick fit of the text pooler that comes before tuning.")
     device: str | None = _harmless(text, "cpu, gpu or gpu:N: found if left out.")
     no_cuda: bool = _harmless(boolean, default=False)
     max_seq_len: int | None = setting(whole(3), f"Tokens a caption: {DEFAULT_TEXT_LENGTH} if left out.")

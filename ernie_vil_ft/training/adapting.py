@@ -6,19 +6,22 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from ernie_vil_ft.core.train_settings import TrainSettings
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.preflight.plan import Plan
 
 _WELL_ALIGNED = 0.4
 _RELEASED_WIDTH = 768
 _TINY_RATE = 1e-3
-# At the released width, by what is tuned and whether the base model is well aligned.
-_RATES = {("text", True): 1e-5, ("text", False): 1e-5, ("full", True): 2.5e-6, ("full", False): 5e-6}
+_GENTLEST_FIT = 0.01
+# At the released width, for a badly aligned model. A well aligned one gets half.
+_RATES = {"text": 1e-5, "full": 5e-6}
 
 
 @dataclass(frozen=True)
 class Approach:
-    align: bool
+    """`fit_strength` runs from 0, for no fit of the text pooler, to 1, for a model that knows nothing of the data."""
+
+    fit_strength: float
     learning_rate: float
     reason: str
 
@@ -34,13 +37,17 @@ def skill(scores: dict[str, Any], split: Split) -> float:
     return max(0.0, (score - chance) / (1 - chance)) if chance < 1 else score
 
 
-def choose_approach(settings: TrainSettings, base_skill: float, width: int, is_random: bool) -> Approach:
+def choose_approach(plan: Plan, base_skill: float, width: int) -> Approach:
+    settings, is_random = plan.settings, plan.model.is_tiny
     is_good = base_skill >= _WELL_ALIGNED and not is_random
     from_scratch = is_random and settings.tune == "full"
-    align = not (is_good or from_scratch) if settings.align is None else settings.align
+    # Free captions would let the fit reshape every direction of a good model, where classes touch only a few.
+    usually_fits = not from_scratch and not (is_good and not plan.train.classes)
+    fits = usually_fits if settings.align is None else settings.align
+    strength = 0.0 if not fits else 1.0 if is_random else max((1 - base_skill) ** 2, _GENTLEST_FIT)
     # Adam moves every weight by about the rate, so the effect of a step grows with the width.
-    usual = _TINY_RATE if from_scratch else _RATES[settings.tune, is_good] * _RELEASED_WIDTH / width
+    usual = _TINY_RATE if from_scratch else _RATES[settings.tune] * _RELEASED_WIDTH / width / (2 if is_good else 1)
     rate = settings.learning_rate or usual
     state = "starts from random weights" if is_random else f"is {'well' if is_good else 'badly'} aligned with this data"
-    first = "the text pooler is fitted first, then " if align else ""
-    return Approach(align, rate, f"The base model {state}: {first}tuning runs at a rate of {rate:.2g}.")
+    first = f"the text pooler is fitted at {strength:.0%} strength, then " if fits else ""
+    return Approach(strength, rate, f"The base model {state}: {first}tuning runs at a rate of {rate:.2g}.")

@@ -1,8 +1,8 @@
-"""Lines a badly aligned model up with the data before the towers are tuned.
+"""Lines the text vectors up with the data before the towers are tuned.
 
-A rate that moves text vectors far enough, fast enough, for such a model would wreck a good one. So the far move is
-made here, in the text pooler alone and on frozen features, where a step takes milliseconds. The towers then get a
-gentle rate either way.
+A tower rate that moves text vectors far enough for a badly aligned model would wreck a good one. So that move is
+made here, in the text pooler alone and on frozen features, where a step takes milliseconds, and only as far as the
+model needs. The towers then get a gentle rate either way.
 """
 
 from __future__ import annotations
@@ -20,10 +20,10 @@ from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.model.encoder import Encoder, Vectors
 from ernie_vil_ft.training.loss import contrastive_loss
 
-_STEPS, _BATCH, _RATE, _RIDGE = 200, 512, 0.1, 0.03
+_STEPS, _BATCH, _LOGIT_RATE, _RIDGE = 200, 512, 3.0, 0.03
 
 
-def fit_pooler(encoder: Encoder, split: Split, images: Vectors, seed: int, observer: Observer) -> None:
+def fit_pooler(encoder: Encoder, split: Split, images: Vectors, strength: float, seed: int, observer: Observer) -> None:
     """`images` holds the vectors of the split's samples."""
     dense = encoder.network.text_model.pooler.dense
     states = encoder.text_states(split.captions).astype(np.float64)
@@ -33,8 +33,9 @@ def fit_pooler(encoder: Encoder, split: Split, images: Vectors, seed: int, obser
         start = dense(paddle.to_tensor(states.astype(np.float32)))
     change = paddle.zeros([inputs.shape[1], start.shape[1]])
     change.stop_gradient = False
-    # Only the direction of a text vector counts, so steps are sized by its present length.
-    schedule = paddle.optimizer.lr.CosineAnnealingDecay(_RATE * float(start.tanh().square().mean().sqrt()), _STEPS)
+    # Steps are sized by their effect on the logits: that grows with the scale, and shrinks with the vectors' length.
+    rate = strength * _LOGIT_RATE / max(encoder.logit_scale, 15) * start.tanh().square().mean().sqrt().item()
+    schedule = paddle.optimizer.lr.CosineAnnealingDecay(rate, _STEPS)
     optimizer = paddle.optimizer.Adam(schedule, parameters=[change])
     places = {caption: place for place, caption in enumerate(split.captions)}
     random = np.random.default_rng(seed)

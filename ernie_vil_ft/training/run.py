@@ -106,11 +106,12 @@ class _Run:
             probe, images = self._training_sample(_PROBE_SAMPLES)
             base_skill = skill(score_split(self.encoder, probe, images, probe.classes), probe)
         width = self.encoder.network.config.text_config.hidden_size
-        approach = choose_approach(self.settings, base_skill, width, plan.model.is_tiny)
+        approach = choose_approach(plan, base_skill, width)
         self.observer.note(approach.reason)
-        if approach.align:
-            fit_pooler(self.encoder, *self._training_sample(_ALIGNMENT_SAMPLES), self.settings.seed, self.observer)
-        return plan.record(learning_rate=approach.learning_rate, align=approach.align)
+        if approach.fit_strength:
+            sample, images = self._training_sample(_ALIGNMENT_SAMPLES)
+            fit_pooler(self.encoder, sample, images, approach.fit_strength, self.settings.seed, self.observer)
+        return plan.record(learning_rate=approach.learning_rate, align=approach.fit_strength > 0)
 
     def _training_sample(self, limit: int) -> tuple[Split, Vectors]:
         train = self.plan.train

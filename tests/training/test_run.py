@@ -50,13 +50,16 @@ def test_a_badly_aligned_model_is_aligned_and_tuned(stranger, tune, towers):
 
 
 @pytest.mark.parametrize("tune", ["text", "full"])
-def test_a_well_aligned_model_is_moved_gently(trained, tune):
+def test_a_well_aligned_model_is_moved_gently(trained, data, tune):
+    colours = data
     data, model, _ = trained
     result = train(model=model, data_root=data, tune=tune, load_best_model_at_end=False)
-    assert settings_of("output")["align"] is False
     assert result["after"]["accuracy"] >= result["before"]["accuracy"]
-    before, after = weights(model), weights("output")
-    assert 0 < max(np.abs(before[name] - after[name]).max() for name in before) < 0.02
+    gentle = settings_of("output")["learning_rate"]
+    texts = ["小鱼的房子", "太阳", "一张松树的照片"]
+    assert ((load(model)._encoder.embed_texts(texts) * load()._encoder.embed_texts(texts)).sum(axis=1) > 0.9).all()
+    train(model=model, data_root=colours, tune=tune, max_steps=1, output_dir="unaligned")
+    assert 0 < gentle < settings_of("unaligned")["learning_rate"]
 
 
 def test_the_best_epoch_is_kept_and_the_later_on_a_tie(data):
