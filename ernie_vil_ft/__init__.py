@@ -27,7 +27,7 @@ __all__ = ["InputError", "convert", "load", "train"]
 def convert(
     source: str | os.PathLike[str], output: str | os.PathLike[str] = DEFAULT_DATA_SET, **settings: Any
 ) -> dict[str, Any]:
-    """Turn class folders into a data set. `settings` are the flags of `ernie-ft convert`, such as image_size=256."""
+    """Turn class folders or annotations into a data set. `settings` are the flags of `ernie-ft convert`."""
     from ernie_vil_ft import jobs
 
     return jobs.convert(Path(source), Path(output), settings, Observer())

@@ -81,6 +81,28 @@ def ids_by_split(folder="data/arrow"):
     return {name: {sample.image_id for sample in data.open(name).samples} for name in data.split_names}
 
 
+def pairs_in(folder="data/arrow"):
+    """Each stored image's id with its captions, over all splits."""
+    data = find_data_set(Path(folder), "--data")
+    samples = [sample for name in data.split_names for sample in data.open(name).samples]
+    assert len({sample.image_id for sample in samples}) == len(samples)
+    return {sample.image_id: list(sample.captions) for sample in samples}
+
+
+def write_text(path, text, encoding="utf-8"):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(text.encode(encoding))
+    return Path(path)
+
+
+def write_json_lines(path, rows):
+    return write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+
+
+def reasons(result):
+    return {one["path"].replace("\\", "/"): one["reason"] for one in result["skipped"]}
+
+
 def snapshot(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".ernie-ft.lock")
     return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}

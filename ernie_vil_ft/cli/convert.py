@@ -17,9 +17,9 @@ from ernie_vil_ft.core.text import shell_command
 @click.option("-o", "--output", "--output-dir", default=DEFAULT_DATA_SET, show_default=True, metavar="DIR")
 @json_option
 def convert(source: str, output: str, as_json: bool, **settings: Any) -> None:
-    """Turn class folders into checked Arrow shards.
+    """Turn photos and videos into checked Arrow shards.
 
-    SOURCE holds a folder for each class, or train, valid and test folders that do.
+    SOURCE is a folder of class folders, a folder with annotations, or a table such as a CSV file.
     """
 
     def job() -> dict[str, Any]:

@@ -18,7 +18,7 @@ from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 def predict(
     paths: tuple[str, ...], model: str, labels: str | None, top: int, device: str | None, as_json: bool
 ) -> None:
-    """Name the best classes for images, or for folders of them."""
+    """Name the best classes for images, videos, or folders of them."""
 
     def job() -> dict[str, Any]:
         from ernie_vil_ft.inference.model import Model

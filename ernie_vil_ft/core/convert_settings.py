@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ernie_vil_ft.core.prompts import DEFAULT_TEMPLATES
-from ernie_vil_ft.core.values import below_one, boolean, path, setting, share, texts, whole
+from ernie_vil_ft.core.values import below_one, boolean, one_of, path, positive, setting, share, text, texts, whole
 
 DEFAULT_DATA_SET = "./data/arrow"
 DEFAULT_VALID_FRACTION = 0.1
+DEFAULT_FRAMES = 8
+KINDS = ("auto", "classes", "table", "upstream", "list", "sidecars")
 
 
 def _stored_side(value: Any) -> int | None:
@@ -21,6 +23,18 @@ def _stored_side(value: Any) -> int | None:
 
 @dataclass(frozen=True)
 class ConvertSettings:
+    kind: str = setting(one_of(*KINDS), f"What SOURCE is: {', '.join(KINDS)}.", "auto")
+    image_dir: str | None = setting(path, "Folder that the annotations' paths or ids refer to.")
+    image_column: str | None = setting(text, "The table's column of images, if its name is unusual.")
+    video_column: str | None = setting(text, "Its column of videos.")
+    caption_column: tuple[str, ...] = setting(texts, "Its column of captions; repeatable.", ())
+    label_column: str | None = setting(text, "Its column of classes.")
+    split_column: str | None = setting(text, "Its column of splits.")
+    frames: int = setting(whole(1, 256), "Frames to store of each video.", DEFAULT_FRAMES)
+    video_timeout: float = setting(positive, "Seconds after which a video is given up.", 60)
+    duplicates: str = setting(
+        one_of("near", "exact"), "Which copies stay on one side of a split: near or exact.", "near"
+    )
     image_size: int | None = setting(_stored_side, 'Stored shorter side in pixels, or "original".', 256)
     valid_fraction: float | None = setting(
         below_one, f"Share of each class to validate on: {DEFAULT_VALID_FRACTION} if the source has no splits, else 0."
@@ -31,3 +45,10 @@ class ConvertSettings:
     skip_empty_classes: bool = setting(boolean, "Leave out classes with no training image.", False)
     max_skipped: float = setting(share, "Largest share of unusable files to accept.", 0.05)
     workers: int | None = setting(whole(0, 256), "Decoding threads: one a core if left out.")
+
+    @property
+    def columns(self) -> dict[str, tuple[str, ...]]:
+        """The columns that were named, by role."""
+        single = {role: getattr(self, f"{role}_column") for role in ("image", "video", "label", "split")}
+        named = {**{role: (name,) for role, name in single.items() if name}, "caption": self.caption_column}
+        return {role: names for role, names in named.items() if names}

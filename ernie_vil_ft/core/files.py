@@ -55,14 +55,15 @@ def require_known_version(path: Path, found: object, newest: int) -> None:
         )
 
 
-def require_writable_folder(folder: Path, flag: str) -> None:
-    """Refuse a folder that could not be made or written to, without making it."""
+def require_writable_folder(folder: Path, flag: str) -> Path:
+    """Refuse a folder that could not be made or written to. Returns it, or the nearest one above that exists."""
     nearest = next(path for path in [folder, *folder.absolute().parents] if os.path.lexists(path))
     fix = f"pass another folder as {flag}."
     if not nearest.is_dir():
         raise refusal(f"{flag} {folder} cannot be a folder: {nearest} is a file.", fix)
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise refusal(f"{flag} {folder} cannot be written: {nearest} is read-only.", fix)
+    return nearest
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from ernie_vil_ft.core.errors import refusal
 from ernie_vil_ft.core.files import read_json_object, require_known_version, write_json
 from ernie_vil_ft.core.prompts import ClassPrompts
 
-MANIFEST_NAME = "manifest.json"
+MANIFEST_NAME, FINDINGS_NAME = "manifest.json", "findings.csv"
 FORMAT = "ernie-ft-dataset"
 FORMAT_VERSION = 1
 SPLITS = ("train", "valid", "test")
@@ -53,7 +53,9 @@ class Skipped:
 @dataclass(frozen=True)
 class Manifest:
     source: str
+    kind: str
     image_size: int | None
+    frames: int
     held_out: dict[str, float]
     templates: tuple[str, ...]
     classes: tuple[ClassPrompts, ...]
@@ -79,7 +81,9 @@ class Manifest:
         try:
             return cls(
                 source=content["source"],
+                kind=content["kind"],
                 image_size=content["image_size"],
+                frames=int(content["frames"]),
                 held_out=dict(content["held_out"]),
                 templates=tuple(content["templates"]),
                 classes=tuple(map(ClassPrompts.from_json, content["classes"])),
@@ -95,6 +99,7 @@ class Manifest:
         """What `convert` and `inspect` report."""
         return {
             "output_dir": str(folder),
+            "kind": self.kind,
             "splits": {name: {"samples": one.samples, "classes": one.classes} for name, one in self.splits.items()},
             "classes": [{**asdict(one), "prompts": list(one.prompts)} for one in self.classes],
             "skipped": [asdict(one) for one in self.skipped],

@@ -7,7 +7,7 @@ memory, no `__main__` guard in the caller's script, and cannot outlive a killed 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Callable, TypeVar
@@ -16,7 +16,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 4) -> Iterator[Result]:
+def map_ahead(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 4
+) -> Generator[Result, None, None]:
     """Like `map`, with up to `ahead` items a worker under way. With no workers it is `map`."""
     if workers == 0:
         yield from map(work, items)
@@ -31,7 +33,7 @@ def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: in
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for slow work.
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

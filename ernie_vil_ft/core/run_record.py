@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 class RunRecord:
     classes: tuple[ClassPrompts, ...]
     templates: tuple[str, ...]
+    frames: int
     settings: dict[str, Any]
     data_fingerprint: str
     from_tiny: bool
@@ -39,6 +40,7 @@ class RunRecord:
             return cls(
                 classes=tuple(map(ClassPrompts.from_json, content["classes"])),
                 templates=tuple(content["templates"]),
+                frames=int(content["frames"]),
                 settings=dict(content["settings"]),
                 data_fingerprint=content["data_fingerprint"],
                 from_tiny=content["from_tiny"],

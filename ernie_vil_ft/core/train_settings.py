@@ -30,7 +30,7 @@ DEFAULT_MODEL = "PaddlePaddle/ernie_vil-2.0-base-zh"
 DEFAULT_DATA_ROOT = "./data"
 DEFAULT_OUTPUT = "./output"
 DEFAULT_TEXT_LENGTH = 64
-BATCH_FIELDS = ("pixel_values", "image_features", "input_ids", "matches")
+BATCH_FIELDS = ("pixel_values", "frames_of_row", "image_features", "input_ids", "matches")
 
 _interval = one_of("no", "steps", "epoch")
 _schedule = one_of("cosine", "linear", "constant", "constant_with_warmup", "polynomial")

@@ -12,10 +12,11 @@ from pathlib import Path
 from ernie_vil_ft.core.errors import Findings, refusal
 from ernie_vil_ft.core.prompts import ClassPrompts, name_from_label
 from ernie_vil_ft.core.text import some
-from ernie_vil_ft.data.text_files import Row, delimited_rows, read_text
+from ernie_vil_ft.data.text_files import Row, read_text, split_rows
 
 _FORM = 'write one "folder,name" pair a line, such as "001,苹果".'
-_FOLDER_HEADINGS = {"folder", "directory", "dir", "label", "class", "id", "文件夹", "目录", "类别", "标签"}
+_FOLDER_HEADINGS = ("folder", "directory", "dir", "文件夹", "目录", "label", "class", "类别", "标签", "id", "编号")
+_NAME_HEADINGS = ("name", "zh", "chinese", "名称", "名字", "中文", "中文名")
 _CODE = re.compile(
     r"[\W_]*(?:[a-z]|class|label|cls|id|category|类别?|分类)?[\W_]*\d[\d\W_]*|[\W_]+|[a-z]", re.IGNORECASE
 )
@@ -49,7 +50,8 @@ def read_class_names(path: Path, labels: Collection[str], findings: Findings) ->
 def _rows(path: Path) -> list[Row]:
     text = read_text(path)
     if not text.lstrip().startswith("{"):
-        rows = delimited_rows(text, ",\t;，=")
+        readings = (list(split_rows(text, delimiter)) for delimiter in ",\t;|，=")
+        rows = max(readings, key=lambda rows: sum(len(cells) > 1 for _, cells in rows))
         if all(len(cells) == 1 for _, cells in rows):
             return [(line, cells[0].split(maxsplit=1)) for line, cells in rows]
         margin = min(next(place for place, cell in enumerate(cells) if cell) for _, cells in rows)
@@ -62,13 +64,18 @@ def _rows(path: Path) -> list[Row]:
 
 
 def _without_heading(rows: list[Row], labels: Collection[str]) -> list[Row]:
-    """Drop titles, comments and the header. A row for a folder that exists is none of those."""
+    """Drop titles, comments and the header, and take the columns that the header names."""
     rows = [(line, cells) for line, cells in rows if cells[0] in labels or not cells[0].startswith("#")]
     for place, (_, cells) in enumerate(rows):
         if cells[0] in labels:
             break
-        if cells[0].lower() in _FOLDER_HEADINGS and any(cells[1:]):
-            return rows[place + 1 :]
+        headings = [cell.lower() for cell in cells]
+        folder = next((headings.index(one) for one in _FOLDER_HEADINGS if one in headings), None)
+        if folder is not None and (others := [at for at, one in enumerate(headings) if one and at != folder]):
+            name = next((at for at in others if headings[at] in _NAME_HEADINGS), others[0])
+            width = max(folder, *others) + 1
+            padded = [(line, row + [""] * width) for line, row in rows[place + 1 :]]
+            return [(line, [row[folder], row[name], *filter(None, row[width:])]) for line, row in padded]
     return rows
 
 

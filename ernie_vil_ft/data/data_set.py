@@ -107,7 +107,7 @@ def verify_fully(split: Split, observer: Observer) -> None:
 
 def _decoding_problems(sample: Sample) -> tuple[Problem, ...]:
     try:
-        sample.picture(shorter_side=32)
+        sample.pictures(shorter_side=32)
     except InputError as error:
         return error.problems
     return ()
@@ -131,6 +131,7 @@ def inspect_data_set(path: Path, observer: Observer) -> dict[str, Any]:
     counts = {one.name: Counter(sample.label for sample in one.samples if sample.label) for one in splits}
     return {
         "output_dir": str(data.folder.path),
+        "kind": "upstream",
         "splits": {one.name: {"samples": len(one), "classes": dict(counts[one.name])} for one in splits},
         "classes": [asdict(one) for one in dict.fromkeys(one for split in splits for one in split.classes)],
         "skipped": [],

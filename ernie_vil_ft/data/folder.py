@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ernie_vil_ft.core.errors import refusal
 from ernie_vil_ft.core.files import LOCK_NAME, flush_to_disk, sole_writer
-from ernie_vil_ft.core.manifest import MANIFEST_NAME, SHARD_NAME, Manifest
+from ernie_vil_ft.core.manifest import FINDINGS_NAME, MANIFEST_NAME, SHARD_NAME, Manifest
 from ernie_vil_ft.core.text import some
 
 DRAFT, READY = ".ernie-ft-draft", ".ernie-ft-ready"
@@ -43,6 +43,8 @@ class DataFolder:
         return [name for name in names if SHARD_NAME.fullmatch(name) and name not in owned]
 
     def require_replaceable(self) -> None:
+        if (self.path / FINDINGS_NAME).exists() and not self.has_manifest():
+            raise refusal(f"{self.path / FINDINGS_NAME} is not ours to overwrite.", "pass another folder as -o.")
         if foreign := self.unlisted_shards():
             raise refusal(
                 f"{self.path} holds shards that no manifest of ernie-ft lists: {some(foreign)}.",
@@ -79,7 +81,11 @@ class DataFolder:
                     if shard.file not in new:
                         (self.path / shard.file).unlink(missing_ok=True)
             for path in sorted(ready.iterdir(), key=lambda path: path.name == MANIFEST_NAME):
-                path.replace(self.path / path.name)
+                try:
+                    path.replace(self.path / path.name)
+                except PermissionError as error:
+                    what = f"{self.path / path.name} cannot be replaced. The new data set is whole, and can be used."
+                    raise refusal(what, "close the program that has the file open, and convert again.") from error
         if ready.exists():
             ready.rmdir()
 

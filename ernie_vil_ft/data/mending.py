@@ -10,18 +10,20 @@ from ernie_vil_ft.core.convert_settings import DEFAULT_DATA_SET
 from ernie_vil_ft.core.manifest import split_called
 from ernie_vil_ft.core.text import shell_command
 from ernie_vil_ft.data.walk import is_clutter
-from ernie_vil_ft.media.decode import IMAGE_SUFFIXES
+from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES
 
 # The search runs inside the quick checks, so it only glances at each folder.
 _GLANCE = 40
 
 
-def convert_command(source: Path, output: Path) -> str:
+def convert_command(source: Path, output: Path, *flags: str) -> str:
     def written(path: Path) -> str:
         return str(path) if path.is_absolute() or path.parts[:1] in ((), ("..",)) else f"./{path.as_posix()}"
 
     is_default = os.path.abspath(output) == os.path.abspath(DEFAULT_DATA_SET)
-    return shell_command("ernie-ft", "convert", written(source), *([] if is_default else ["-o", written(output)]))
+    return shell_command(
+        "ernie-ft", "convert", written(source), *([] if is_default else ["-o", written(output)]), *flags
+    )
 
 
 def convert_nearby_photos(output: Path) -> str:
@@ -32,13 +34,17 @@ def convert_nearby_photos(output: Path) -> str:
         candidates.insert(0, root)
     found = next((one for one in candidates if one != output and holds_class_folders(one)), None)
     if found:
-        return convert_command(found, output)
+        # Annotations there would win over the folders, and theirs are the ids that failed.
+        return convert_command(found, output, *(["--kind", "classes"] if any(found.glob("*_texts.jsonl")) else []))
+    if (root / "train_texts.jsonl").is_file():
+        return convert_command(root, output)
     return f"{convert_command(Path('images'), output)}\n(./images stands for the folder that holds your class folders.)"
 
 
 def holds_class_folders(folder: Path) -> bool:
     below = _subfolders(folder)
     training = [one for one in below if split_called(one.name) == "train"]
+    below = [one for one in below if not split_called(one.name)]
     return any(
         len(list(islice(filter(_holds_images, classes), 2))) == 2 for classes in [*map(_subfolders, training), below]
     )
@@ -57,4 +63,4 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _holds_images(folder: Path) -> bool:
-    return any(path.suffix.lower() in IMAGE_SUFFIXES for path in _entries(folder))
+    return any(path.suffix.lower() in MEDIA_SUFFIXES for path in _entries(folder))

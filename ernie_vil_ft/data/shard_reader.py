@@ -44,6 +44,7 @@ def open_shards(folder: DataFolder, manifest: Manifest, name: str) -> Split:
         samples,
         manifest.classes,
         manifest.templates,
+        frames=manifest.frames,
         checksums=checksums,
         unverified=tuple(unverified),
     )
@@ -63,7 +64,7 @@ def require_checksum(path: Path, shard: Shard, fix: str) -> None:
 
 def _read_shard(path: Path, shard: Shard, fix: str) -> list[Sample]:
     schema, batches = read_batches(path, fix)
-    if missing := {"image", *_METADATA} - set(schema.names):
+    if missing := {"image", "frames", *_METADATA} - set(schema.names):
         raise refusal(f"{path} lacks the columns {', '.join(sorted(missing))}.", fix)
     samples = [
         Sample(image_id, image_hash, label, tuple(captions), path, batch, row)

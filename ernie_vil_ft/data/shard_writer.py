@@ -54,11 +54,11 @@ def _runs(rows: Sequence[Spooled], limit: int) -> Iterator[list[Spooled]]:
     run: list[Spooled] = []
     size = 0
     for row in rows:
-        if run and size + row.size > limit:
+        if run and size + sum(row.sizes) > limit:
             yield run
             run, size = [], 0
         run.append(row)
-        size += row.size
+        size += sum(row.sizes)
     if run:
         yield run
 
@@ -66,9 +66,10 @@ def _runs(rows: Sequence[Spooled], limit: int) -> Iterator[list[Spooled]]:
 def _row(spooled: Spooled, spool: IO[bytes], prompts: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
     record = spooled.record
     captions = record.captions or prompts[str(record.label)]
+    pictures = [{"bytes": data, "path": None} for data in spooled.read(spool)]
     return {
-        "image": {"bytes": spooled.read(spool), "path": None},
-        "frames": [],
+        "image": pictures[0],
+        "frames": pictures if record.is_video else [],
         "captions": list(captions),
         "caption": captions[0],
         "label": record.label,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from PIL import Image
 
+from ernie_vil_ft.core.convert_settings import DEFAULT_FRAMES
 from ernie_vil_ft.core.errors import refusal
 from ernie_vil_ft.core.manifest import Shard
 from ernie_vil_ft.core.prompts import ClassPrompts
@@ -32,9 +33,18 @@ class Sample(NamedTuple):
         cell = self.batch.column("image")[self.row].as_py()
         return (cell["bytes"] if isinstance(cell, dict) else cell) or b""
 
-    def picture(self, shorter_side: int | None = None) -> Image.Image:
+    def stored_frames(self) -> list[bytes]:
+        """A clip's frames, or a photo alone."""
+        frames = self.batch.column("frames")[self.row].as_py() if "frames" in self.batch.schema.names else None
+        return [frame["bytes"] for frame in frames] if frames else [self.image_bytes()]
+
+    @property
+    def frame_count(self) -> int:
+        return max(1, len(self.batch.column("frames")[self.row])) if "frames" in self.batch.schema.names else 1
+
+    def pictures(self, shorter_side: int | None = None) -> list[Image.Image]:
         try:
-            return decode(self.image_bytes(), shorter_side).picture
+            return [decode(data, shorter_side, shrink_huge=True).picture for data in self.stored_frames()]
         except UnreadableMedia as reason:
             raise refusal(
                 f'{self.file}: the image "{self.image_id}" is unusable ({reason}).',
@@ -50,6 +60,7 @@ class Split:
     classes: tuple[ClassPrompts, ...]
     templates: tuple[str, ...]
     is_upstream: bool = False
+    frames: int = DEFAULT_FRAMES
     checksums: tuple[str, ...] = ()
     # Shards too large to checksum at once. `verify_fully` does it.
     unverified: tuple[tuple[Path, Shard], ...] = ()
@@ -76,6 +87,26 @@ class Split:
     def has_own_captions(self) -> bool:
         """Whether retrieval is worth scoring: the captions are more than the prompts that we wrote."""
         return self.is_upstream or not {prompt for one in self.classes for prompt in one.prompts} >= set(self.captions)
+
+    @property
+    def has_labels(self) -> bool:
+        return any(sample.label is not None for sample in self.samples)
+
+    @property
+    def captions_repeat(self) -> bool:
+        """Whether a batch holds far fewer captions than images, as with classes."""
+        return len(self.captions) <= len(self) // 4
+
+    def with_class_prompts(self) -> Split:
+        """For training. An image with both captions and a class must learn the prompt that `predict` will use."""
+        prompts: dict[str | None, tuple[str, ...]] = {one.label: one.prompts for one in self.classes}
+        if not prompts or not self.has_own_captions:
+            return self
+        both = (
+            one._replace(captions=tuple(dict.fromkeys(one.captions + prompts.get(one.label, ()))))
+            for one in self.samples
+        )
+        return replace(self, samples=list(both))
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256("".join(self.checksums).encode())

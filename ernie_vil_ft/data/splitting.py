@@ -3,7 +3,57 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+
+from ernie_vil_ft.core.convert_settings import DEFAULT_VALID_FRACTION, ConvertSettings
+from ernie_vil_ft.core.errors import Findings, InputError
+from ernie_vil_ft.core.manifest import SPLITS
+from ernie_vil_ft.data.folder import DataFolder
+from ernie_vil_ft.data.shard_reader import open_shards
+from ernie_vil_ft.data.spool import Spooled
+
+
+def held_out_fractions(given_splits: set[str], settings: ConvertSettings, findings: Findings) -> dict[str, float]:
+    """The shares to hold out of the training images. Splits that the source gives are kept as they are."""
+    valid = settings.valid_fraction
+    if valid is None:
+        valid = 0.0 if given_splits else DEFAULT_VALID_FRACTION
+    fractions = {split: share for split, share in (("valid", valid), ("test", settings.test_fraction)) if share}
+    if sum(fractions.values()) >= 1:
+        what = f"--valid-fraction {valid} and --test-fraction {settings.test_fraction} leave nothing to train on."
+        findings.refuse(what, "lower them until they add up to less than 1.")
+    for split in sorted(given_splits & set(fractions)):
+        findings.warn(f"--{split}-fraction was not used: the source has its own {split} split.")
+        del fractions[split]
+    return fractions
+
+
+def earlier_splits(folder: DataFolder, fractions: dict[str, float], findings: Findings) -> dict[str, str]:
+    """Where each picture was in the data set being replaced, if that one was split in the same way."""
+    if not fractions or not folder.has_manifest() or (manifest := folder.manifest()).held_out != fractions:
+        return {}
+    try:
+        splits = [open_shards(folder, manifest, name) for name in ("train", *fractions) if name in manifest.splits]
+    except InputError:
+        findings.warn(f"The earlier data set in {folder.path} was damaged, so the split was made afresh.")
+        return {}
+    return {sample.image_hash: split.name for split in splits for sample in split.samples}
+
+
+def assign_splits(
+    rows: Sequence[Spooled], groups: Sequence[str], fractions: Mapping[str, float], earlier: Mapping[str, str]
+) -> list[Spooled]:
+    """`earlier` is by image hash. A new picture can join two old groups into one, which then goes to train."""
+    free = [(row, group) for row, group in zip(rows, groups) if row.record.split in (None, "train")]
+    settled: dict[str, str] = {}
+    for row, group in free:
+        if was := earlier.get(row.image_hash):
+            settled[group] = min(was, settled.get(group, was), key=SPLITS.index)
+    chosen = hold_out(((row.record.label, group) for row, group in free), fractions, settled)
+    return [
+        row._replace(record=row.record._replace(split=chosen[group])) if row.record.split in (None, "train") else row
+        for row, group in zip(rows, groups)
+    ]
 
 
 def hold_out(
@@ -15,11 +65,16 @@ def hold_out(
     names nor other files. `earlier` has the groups' splits in the data set being replaced: they keep them, and only
     new groups fill what is lacking.
     """
-    label_of: dict[str, str | None] = {}
+    pairs = list(items)
+    labels_of: defaultdict[str, set[str | None]] = defaultdict(set)
+    for label, group in pairs:
+        labels_of[group].add(label)
+    # A picture under two classes has no right answer to score, and holding it out could empty one of them.
+    splits = {group: "train" for group, labels in labels_of.items() if len(labels) > 1}
     sizes: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    for label, group in items:
-        sizes[label_of.setdefault(group, label)][group] += 1
-    splits: dict[str, str] = {}
+    for label, group in pairs:
+        if len(labels_of[group]) == 1:
+            sizes[label][group] += 1
     for groups in sizes.values():
         splits.update(_split_class(groups, fractions, earlier))
     return splits

@@ -23,14 +23,16 @@ if TYPE_CHECKING:
 
 
 def embed_samples(encoder: Encoder, samples: Sequence[Sample], title: str, observer: Observer) -> Vectors:
-    with observer.progress(title, len(samples), "image") as advance:
+    def crop(sample: Sample) -> list[Pixels]:
+        return [centre_crop(picture, encoder.images) for picture in sample.pictures()]
 
-        def crops() -> Iterator[Pixels]:
-            for crop in map_ahead(lambda one: centre_crop(one.picture(), encoder.images), samples, available_cores()):
+    def crops() -> Iterator[list[Pixels]]:
+        with observer.progress(title, len(samples), "image") as advance:
+            for frames in map_ahead(crop, samples, available_cores()):
                 advance(1)
-                yield crop
+                yield frames
 
-        return encoder.embed_images(crops())
+    return encoder.embed_media(crops())
 
 
 def candidate_classes(split: Split, trained: tuple[ClassPrompts, ...], findings: Findings) -> tuple[ClassPrompts, ...]:
@@ -46,10 +48,11 @@ def candidate_classes(split: Split, trained: tuple[ClassPrompts, ...], findings:
 def score_split(encoder: Encoder, split: Split, images: Vectors, classes: Sequence[ClassPrompts]) -> dict[str, Any]:
     """`images` holds the vectors of the split's samples."""
     scores: dict[str, Any] = {"split": split.name, "samples": len(split)}
-    if classes:
+    if split.has_labels:
         places = {one.label: place for place, one in enumerate(classes)}
-        truth = np.array([places[str(sample.label)] for sample in split.samples])
-        predicted = (images @ encoder.embed_classes(classes).T).argmax(axis=1)
+        labelled = {row: sample.label for row, sample in enumerate(split.samples) if sample.label is not None}
+        truth = np.array([places[label] for label in labelled.values()])
+        predicted = (images[list(labelled)] @ encoder.embed_classes(classes).T).argmax(axis=1)
         scores.update(classification_scores(truth, predicted, list(places)))
     if split.has_own_captions:
         places = {caption: place for place, caption in enumerate(split.captions)}

@@ -3,29 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 
-from ernie_vil_ft.core.convert_settings import DEFAULT_DATA_SET
+from ernie_vil_ft.core.convert_settings import DEFAULT_DATA_SET, DEFAULT_FRAMES
 from ernie_vil_ft.core.errors import Findings, InputError, Problem, refusal
 from ernie_vil_ft.core.installation import choose_device, require_paddle
-from ernie_vil_ft.core.machine import available_cores
 from ernie_vil_ft.core.manifest import SPLITS, split_called
 from ernie_vil_ft.core.model_source import TINY_NOTICE, find_model, require_reachable
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.core.prompts import DEFAULT_TEMPLATES, ClassPrompts, name_from_label
 from ernie_vil_ft.data.data_set import find_data_set, verify_fully
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
 from ernie_vil_ft.inference.evaluate import candidate_classes, embed_samples, score_split
-from ernie_vil_ft.inference.inputs import find_inputs
-from ernie_vil_ft.media.decode import UnreadableMedia, decode, read_file
-from ernie_vil_ft.media.preprocess import Pixels, centre_crop
+from ernie_vil_ft.inference.inputs import InputFiles, find_inputs
 
 if TYPE_CHECKING:
     from ernie_vil_ft.model.encoder import Encoder
@@ -68,7 +64,7 @@ class Model:
     def predict(
         self, paths: PathLike | Sequence[PathLike], labels: Sequence[str] | None = None, top: int = 5
     ) -> dict[str, Any]:
-        """The best classes for images and folders of images, as `ernie-ft predict --json` prints them."""
+        """The best classes for images, videos and folders, as `ernie-ft predict --json` prints them."""
         findings = Findings()
         named = [paths] if isinstance(paths, (str, os.PathLike)) else paths
         files = find_inputs([Path(path) for path in named], findings)
@@ -78,11 +74,14 @@ class Model:
         findings.raise_problems()
 
         encoder = self._ready(classes, [], findings)
-        read: list[Path] = []
-        skipped: list[dict[str, str]] = []
-        images = encoder.embed_images(self._crops(files, read, skipped))
-        if not read:
-            raise InputError(Problem(f"{one['path']}: {one['reason']}.", "pass a whole image.") for one in skipped)
+        inputs = InputFiles(files)
+        frames = self._record.frames if self._record else DEFAULT_FRAMES
+        images = encoder.embed_media(inputs.crops(encoder.images, frames, self._observer))
+        if not inputs.read:
+            fix = "pass a whole image or video."
+            raise InputError(Problem(f"{one['path']}: {one['reason']}.", fix) for one in inputs.skipped)
+        for warning in inputs.warnings:
+            self._observer.warn(warning)
         logits = encoder.logit_scale * images @ encoder.embed_classes(classes).T
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         predictions = [
@@ -93,27 +92,10 @@ class Model:
                     for place in np.argsort(-row, kind="stable")[:top]
                 ],
             }
-            for path, row in zip(read, odds)
+            for path, row in zip(inputs.read, odds)
         ]
-        return {"predictions": predictions, "skipped": skipped, "warnings": findings.warnings}
-
-    def _crops(self, files: list[Path], read: list[Path], skipped: list[dict[str, str]]) -> Iterator[Pixels]:
-        """Sorts `files` into `read` and `skipped` as it goes."""
-
-        def crop(path: Path) -> Pixels | str:
-            try:
-                return centre_crop(decode(read_file(path)).picture, self._encoder.images)
-            except UnreadableMedia as reason:
-                return str(reason)
-
-        with self._observer.progress("Predicting", len(files), "file") as advance:
-            for path, result in zip(files, map_ahead(crop, files, available_cores())):
-                advance(1)
-                if isinstance(result, str):
-                    skipped.append({"path": str(path), "reason": result})
-                else:
-                    read.append(path)
-                    yield result
+        warnings = findings.warnings + inputs.warnings
+        return {"predictions": predictions, "skipped": inputs.skipped, "warnings": warnings}
 
     def _classes_called(self, labels: Sequence[str] | None, findings: Findings) -> tuple[ClassPrompts, ...]:
         if labels is None:

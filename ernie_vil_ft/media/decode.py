@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import io
+import os
 import struct
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, ImageStat, UnidentifiedImageError
 
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".gif", ".bmp", ".dib", ".webp", ".tif", ".tiff"}
-    | {".avif", ".heic", ".heif", ".hif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm"}
-)
+from ernie_vil_ft.media.kinds import kind_of_content
+
 MAX_PIXELS = 250_000_000
 MAX_FILE_BYTES = 1 << 30
 # Pillow opens more, but EPS for one would run Ghostscript on the user's file.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM")
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a")
+# Larger pictures are decoded one at a time, so that memory does not grow with the number of threads.
+_HUGE_PIXELS, _HUGE_SHRUNK_SIDE = 50_000_000, 1024
+_one_huge_picture = threading.Lock()
+_MOST_FRAMES_TRIED = 100
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -51,42 +59,47 @@ class Decoded:
     is_plain: bool
 
 
-def read_file(path: Path) -> bytes:
+@contextmanager
+def open_regular_file(path: Path) -> Iterator[BinaryIO]:
     try:
         if not path.is_file():
             path.stat()
-            raise UnreadableMedia("not a regular file")
-        if (size := path.stat().st_size) > MAX_FILE_BYTES:
-            raise UnreadableMedia(f"too large: {size / 2**30:.1f} GiB, and the limit is 1 GiB")
-        return path.read_bytes()
-    except FileNotFoundError:
-        raise UnreadableMedia("a broken link" if path.is_symlink() else "not found") from None
-    except OSError as error:
-        raise UnreadableMedia(f"cannot be read: {error.strerror}") from error
-
-
-def looks_like_image(path: Path) -> bool:
-    """By suffix, or else by first bytes: downloads often have no suffix or a mangled one."""
-    if path.suffix.lower() in IMAGE_SUFFIXES:
-        return True
-    try:
-        if not path.is_file():
-            return False
+            raise UnreadableMedia("unreadable: not a regular file")
         with path.open("rb") as file:
-            start = file.read(12)
-    except OSError:
-        return True  # It may be one, and trying to decode it reports why it cannot be read.
-    return start.startswith(_SIGNATURES) or start[8:] in (b"WEBP", b"ftypheic", b"ftypavif")
+            yield file
+    except (FileNotFoundError, NotADirectoryError):
+        raise UnreadableMedia("a broken link" if os.path.islink(path) else "not found") from None
+    except OSError as error:
+        raise UnreadableMedia(f"unreadable: {error.strerror}") from error
 
 
-def decode(data: bytes, shorter_side: int | None = None) -> Decoded:
+def read_file(path: Path) -> bytes:
+    with open_regular_file(path) as file:
+        if (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
+            raise UnreadableMedia(f"too large: {size / 2**30:.1f} GiB, and the limit is 1 GiB")
+        return file.read()
+
+
+@cache
+def _formats() -> list[str]:
+    import pi_heif
+
+    pi_heif.register_heif_opener()
+    Image.init()
+    if "AVIF" not in Image.OPEN:
+        import pillow_avif  # noqa: F401  Importing it registers it.
+    return [name for name in _FORMATS if name in Image.OPEN]
+
+
+def decode(data: bytes, shorter_side: int | None = None, shrink_huge: bool = False) -> Decoded:
     """Decode the whole image. With `shorter_side`, a larger one comes back shrunk to it."""
     if not data:
         raise UnreadableMedia("empty file (0 bytes)")
-    Image.init()
     try:
-        image = Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
-        return _decode_opened(image, shorter_side)
+        image = Image.open(io.BytesIO(data), formats=_formats())
+        is_huge = image.width * image.height > _HUGE_PIXELS
+        with _one_huge_picture if is_huge else nullcontext():
+            return _decode_opened(image, _HUGE_SHRUNK_SIDE if is_huge and shrink_huge else shorter_side)
     except UnidentifiedImageError:
         raise UnreadableMedia(_why_unidentified(data)) from None
     except Image.DecompressionBombError:
@@ -99,8 +112,8 @@ def decode(data: bytes, shorter_side: int | None = None) -> Decoded:
 
 
 def _why_unidentified(data: bytes) -> str:
-    if data.startswith(_SIGNATURES):
-        return "damaged: the header is cut short or corrupt"
+    if kind := kind_of_content(data[:12]):
+        return "damaged: the header is cut short or corrupt" if kind == "image" else "a video, under an image's name"
     if any(tag in data[:1024].lower() for tag in (b"<html", b"<!doctype html", b"<head", b"<body")):
         return "a web page (HTML), not an image"
     return "not an image in a known format"
@@ -117,13 +130,23 @@ def _decode_opened(image: Image.Image, shorter_side: int | None) -> Decoded:
         image.draft(None, size)
     image.load()
     turn = _TURNS.get(_orientation(image))
-    picture = _as_rgb(image)
+    is_animated = image.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False)
+    picture = _telling_frame(image) if is_animated else _as_rgb(image)
     is_plain = picture is image and scale == 1 and turn is None and image.format in ("JPEG", "PNG")
     if scale < 1:
         # TIFF turns itself upright as it loads.
         fitted = size if (picture.width >= picture.height) == (width >= height) else size[::-1]
         picture = picture.resize(fitted, Image.Resampling.BICUBIC, reducing_gap=3.0)
     return Decoded(picture if turn is None else picture.transpose(turn), image.format or "", is_plain)
+
+
+def _telling_frame(animation: Image.Image) -> Image.Image:
+    """The first frame that is not blank: animations often fade in."""
+    for frame in islice(ImageSequence.Iterator(animation), _MOST_FRAMES_TRIED):
+        picture = _as_rgb(frame).copy()
+        if max(ImageStat.Stat(picture).stddev) > 4:
+            break
+    return picture
 
 
 def _orientation(image: Image.Image) -> int:

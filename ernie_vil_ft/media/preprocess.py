@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -24,9 +26,10 @@ def centre_crop(picture: Image.Image, settings: ImageSettings) -> Pixels:
     return np.asarray(resized.crop((left, top, left + crop, top + crop)))
 
 
-def random_crop(picture: Image.Image, settings: ImageSettings, random: np.random.Generator) -> Pixels:
-    """No flips: they would be wrong for text, and for anything whose caption says left or right."""
-    return _square(picture, settings, random.uniform(_SMALLEST_CROP, 1.0), random.random(), random.random())
+def random_crops(frames: Sequence[Image.Image], settings: ImageSettings, random: np.random.Generator) -> list[Pixels]:
+    """The same part of each frame. No flips: they would be wrong for text, and for captions that say left or right."""
+    part = (random.uniform(_SMALLEST_CROP, 1.0), random.random(), random.random())
+    return [_square(frame, settings, *part) for frame in frames]
 
 
 def _square(picture: Image.Image, settings: ImageSettings, share: float, across: float, down: float) -> Pixels:

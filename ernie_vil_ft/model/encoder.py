@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,7 +79,19 @@ class Encoder:
         ends = np.cumsum([len(one.prompts) for one in classes])
         return unit(np.stack([own.mean(axis=0) for own in np.split(vectors, ends[:-1])]))
 
-    def embed_images(self, crops: Iterable[Pixels]) -> Vectors:
+    def embed_media(self, items: Iterable[Sequence[Pixels]]) -> Vectors:
+        """Each item is a photo's one crop, or a clip's frames. A clip is the mean of its frames."""
+        counts = []
+
+        def frames() -> Iterator[Pixels]:
+            for item in items:
+                counts.append(len(item))
+                yield from item
+
+        vectors = self._embed_crops(frames())
+        return unit(np.add.reduceat(vectors, np.cumsum([0, *counts[:-1]]))) if counts else vectors
+
+    def _embed_crops(self, crops: Iterable[Pixels]) -> Vectors:
         self.network.eval()
         tower = self.network.vision_model
         on_cpu = paddle.get_device() == "cpu"

@@ -31,7 +31,7 @@ def open_data(settings: TrainSettings, findings: Findings) -> tuple[Split | None
 
     train = valid = None
     with findings.collecting():
-        train = training.open("train") if training else None
+        train = training.open("train").with_class_prompts() if training else None
     with findings.collecting():
         valid = validation.open("valid") if validation else None
     if train and valid:

@@ -37,6 +37,7 @@ class Plan:
         return RunRecord(
             classes=self.train.classes,
             templates=self.train.templates,
+            frames=self.train.frames,
             settings={**asdict(self.settings), **decided},
             data_fingerprint=fingerprint(self.train, self.valid),
             from_tiny=self.model.is_tiny or bool(earlier and earlier.from_tiny),

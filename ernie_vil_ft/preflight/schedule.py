@@ -28,10 +28,13 @@ _LENGTHS = {"text": _Length(40, 3, 10), "full": _Length(150, 3, 10), "tiny": _Le
 
 def _default_batch_size(settings: TrainSettings, train: Split) -> int:
     if settings.tune == "full":
-        largest = 32 if settings.device == "cpu" else 64
+        # Memory follows the frames, not the clips.
+        sampled = train.samples[:: max(1, len(train) // 500)]
+        frames = sum(sample.frame_count for sample in sampled) / len(sampled)
+        largest = max(8, int((32 if settings.device == "cpu" else 64) / frames))
     else:
         # With the images encoded, a step costs only its distinct captions, so class data can afford many images.
-        largest = 256 if len(train.captions) <= len(train) // 4 else 64
+        largest = 256 if train.captions_repeat else 64
     return min(largest, max(16, len(train) // 4), len(train))
 
 

@@ -76,7 +76,7 @@ def resolve_text_length(settings: TrainSettings, model: ModelSource | None, find
 def resolve_metric(settings: TrainSettings, valid: Split | None, findings: Findings) -> str | None:
     if valid is None:
         return None
-    offered = ["accuracy", "macro_f1"] * bool(valid.classes) + ["mean_recall"] * valid.has_own_captions + ["loss"]
+    offered = ["accuracy", "macro_f1"] * valid.has_labels + ["mean_recall"] * valid.has_own_captions + ["loss"]
     metric = (settings.metric_for_best_model or offered[0]).removeprefix("eval_")
     if metric not in offered:
         findings.refuse(f'--metric_for_best_model "{metric}" is not scored on this data.', f"use {', '.join(offered)}.")

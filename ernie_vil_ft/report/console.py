@@ -30,7 +30,7 @@ def named_values(values: Mapping[str, object]) -> str:
 
 def data_set_summary(summary: Mapping[str, Any]) -> str:
     splits, skipped = summary["splits"], summary["skipped"]
-    rows: list[list[object]] = [["class", "prompts", *splits]]
+    rows: list[list[object]] = [["class", "prompts", *splits] if summary["classes"] else ["", "", *splits]]
     for one in summary["classes"]:
         rows.append(
             [
@@ -49,7 +49,7 @@ def data_set_summary(summary: Mapping[str, Any]) -> str:
         *_skipped_lines(skipped[:_MOST_SKIPPED_SHOWN]),
     ]
     if len(skipped) > _MOST_SKIPPED_SHOWN:
-        lines.append(f"  and {len(skipped) - _MOST_SKIPPED_SHOWN:,} more, all listed in manifest.json")
+        lines.append(f"  and {len(skipped) - _MOST_SKIPPED_SHOWN:,} more, all listed in findings.csv")
     return "\n".join(lines)
 
 

@@ -30,10 +30,12 @@ def skill(scores: dict[str, Any], split: Split) -> float:
     """0 for guessing, 1 for perfect."""
     if "accuracy" in scores:
         # Always naming the largest class takes no skill.
-        score, chance = scores["accuracy"], max(Counter(one.label for one in split.samples).values()) / len(split)
+        counts = [one["samples"] for one in scores["per_class"].values()]
+        score, chance = scores["accuracy"], max(counts) / sum(counts)
     else:
-        k = 10 if len(split) >= 100 else 1
-        score, chance = scores["text_to_image"][f"r{k}"], k / len(split)
+        k = 10 if len(split.captions) >= 100 else 1
+        commonest = Counter(caption for captions in split.true_captions for caption in captions).most_common(k)
+        score, chance = scores["image_to_text"][f"r{k}"], min(1.0, sum(count for _, count in commonest) / len(split))
     return max(0.0, (score - chance) / (1 - chance)) if chance < 1 else score
 
 
@@ -42,7 +44,7 @@ def choose_approach(plan: Plan, base_skill: float, width: int) -> Approach:
     is_good = base_skill >= _WELL_ALIGNED and not is_random
     from_scratch = is_random and settings.tune == "full"
     # Free captions would let the fit reshape every direction of a good model, where classes touch only a few.
-    usually_fits = not from_scratch and not (is_good and not plan.train.classes)
+    usually_fits = not from_scratch and (not is_good or bool(plan.train.classes) or plan.train.captions_repeat)
     fits = usually_fits if settings.align is None else settings.align
     strength = 0.0 if not fits else 1.0 if is_random else max((1 - base_skill) ** 2, _GENTLEST_FIT)
     # Adam moves every weight by about the rate, so the effect of a step grows with the width.

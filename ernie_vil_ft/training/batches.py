@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.data.batching import Batching, pair_up
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.media.preprocess import normalise, random_crop
+from ernie_vil_ft.media.preprocess import normalise, random_crops
 from ernie_vil_ft.model.encoder import Encoder, Vectors
 
 
@@ -41,8 +41,12 @@ class TrainingSet:
         }
         if self.image_vectors is not None:
             return {"image_features": self.image_vectors[rows], **texts}
-        crops = [random_crop(self.split.samples[row].picture(), self.encoder.images, random) for row in rows]
-        return {"pixel_values": normalise(np.stack(crops), self.encoder.images), **texts}
+        clips = [random_crops(self.split.samples[row].pictures(), self.encoder.images, random) for row in rows]
+        pixels = normalise(np.stack([frame for clip in clips for frame in clip]), self.encoder.images)
+        if len(pixels) == len(rows):
+            return {"pixel_values": pixels, **texts}
+        frames_of_row = np.repeat(np.eye(len(rows), dtype=np.float32), [len(clip) for clip in clips], axis=1)
+        return {"pixel_values": pixels, "frames_of_row": frames_of_row, **texts}
 
 
 @dataclass(frozen=True)

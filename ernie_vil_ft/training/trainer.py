@@ -63,6 +63,9 @@ class ErnieViLTrainer(Trainer):
         texts = model.get_text_features(inputs["input_ids"])
         with paddle.amp.auto_cast(enable=False):
             images, texts = images.astype("float32"), texts.astype("float32")
+            if "frames_of_row" in inputs:
+                # A clip is the mean of its frames' unit vectors. The loss normalises, so their sum will do.
+                images = inputs["frames_of_row"] @ paddle.nn.functional.normalize(images)
             loss = contrastive_loss(images, texts, model.temperature.exp(), inputs["matches"])
         return (loss, (images, texts)) if return_outputs else loss
 

@@ -8,7 +8,7 @@ from support import make_classes, refused, warned
 
 @pytest.fixture
 def numbered(tmp_path):
-    return make_classes(tmp_path / "images", {"001": 2, "002": 2})
+    return make_classes(tmp_path / "images", {"001": 6, "002": 6})
 
 
 def convert_with(source, text, encoding="utf-8"):
@@ -24,6 +24,7 @@ def convert_with(source, text, encoding="utf-8"):
         "folder,name\r\n001, 苹果\r\n\r\n002,香蕉\r\n,\r\n",
         "类别表\n\n文件夹;名称\n001;苹果\n002;香蕉\n",
         "# from the shop\n001\t苹果\n002\t香蕉\n",
+        "name,count,folder\n苹果,6,001\0\n香蕉,6,002\n",
         "001 苹果\n002 香蕉\n",
         "001，苹果\n002，香蕉\n",
         '"1","苹果",\n"2","香蕉",\n',

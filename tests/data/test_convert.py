@@ -147,7 +147,7 @@ def test_too_many_skipped_files_are_refused(images):
 def test_large_photos_are_shrunk_once(images, side, expected):
     put_picture(images / "red" / "large.jpg", size=(900, 600))
     convert(images, image_size=side, valid_fraction=0)
-    assert {sample.picture().size for sample in open_split("train").samples} == {expected, (48, 40)}
+    assert {sample.pictures()[0].size for sample in open_split("train").samples} == {expected, (48, 40)}
 
 
 def test_original_size_is_still_turned_upright(images):

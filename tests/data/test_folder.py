@@ -1,3 +1,6 @@
+import shutil
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -7,7 +10,7 @@ from ernie_vil_ft import convert
 from ernie_vil_ft.core.files import sole_writer
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.data.data_set import inspect_data_set
-from support import ids_by_split, make_classes, posix_only, refused, run, snapshot
+from support import COMMAND, INPUTS, ids_by_split, make_classes, posix_only, refused, run, snapshot
 
 # Converts ./images, and dies without clean-up just before its Nth change to the output folder.
 DYING_CONVERT = """
@@ -24,7 +27,7 @@ ernie_vil_ft.convert("images", valid_fraction=0, test_fraction=0.5)
 """
 
 
-@pytest.mark.parametrize("change", range(1, 7))
+@pytest.mark.parametrize("change", range(1, 8))
 def test_death_at_any_step_leaves_one_whole_data_set(data, images, change):
     before = inspect_data_set(data, Observer())["splits"]
     make_classes(images, {"gold": 4})
@@ -54,16 +57,43 @@ def test_only_our_own_files_are_replaced(data, images):
     for name in ("train.arrow", "notes.txt"):
         (data / name).write_text("mine")
     convert(images, valid_fraction=0)
-    assert set(snapshot(data)) == {"manifest.json", "train-00000-of-00001.arrow", "train.arrow", "notes.txt"}
+    assert set(snapshot(data)) == {
+        "manifest.json",
+        "findings.csv",
+        "train-00000-of-00001.arrow",
+        "train.arrow",
+        "notes.txt",
+    }
     assert len(ids_by_split()["train"]) == 36
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "train-00000-of-00001.arrow"])
+@pytest.mark.parametrize("name", ["manifest.json", "findings.csv", "train-00000-of-00001.arrow"])
 def test_other_peoples_files_under_our_names_are_not_overwritten(images, name):
     Path("out").mkdir()
     Path("out", name).write_text("{}")
     assert name in refused(convert, images, "out")
     assert Path("out", name).read_text() == "{}"
+
+
+@posix_only
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
+def test_a_signal_during_decoding_leaves_the_previous_data_set(data, images, signal_number):
+    before = inspect_data_set(data, Observer())
+    for number in range(300):
+        shutil.copy(INPUTS / "videos" / "control.mp4", images / "red" / f"{number}.mp4")
+    with subprocess.Popen([*COMMAND, "convert", "images"], stderr=subprocess.PIPE) as process:
+        assert b"Converting" in process.stderr.readline()
+        process.send_signal(signal_number)
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode != 0
+    assert inspect_data_set(data, Observer()) == before
+
+
+def test_converts_that_race_leave_a_whole_data_set(images):
+    racers = [subprocess.Popen([*COMMAND, "convert", "images", "--image-size", str(side)]) for side in (8, 16, 32)]
+    statuses = {racer.wait() for racer in racers}
+    assert 0 in statuses and statuses <= {0, 2}
+    assert inspect_data_set(Path("data"), Observer())["splits"]["train"]["samples"] == 33
 
 
 def test_one_writer_at_a_time(data):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from ernie_vil_ft import convert, load
-from support import SAMPLE_DATA, refused, warned
+from support import INPUTS, SAMPLE_DATA, reasons, refused, warned
 
 FISH = SAMPLE_DATA / "小鱼" / "01.png"
 
@@ -24,6 +24,16 @@ def test_a_folder_is_predicted_and_a_broken_file_does_not_stop_it(model):
     assert len(result["predictions"][0]["top"]) == 2
     assert result["skipped"] == [{"path": str(Path("photos/00.jpg")), "reason": "empty file (0 bytes)"}]
     assert "empty file" in refused(model.predict, "photos/00.jpg")
+
+
+def test_awkward_files_give_in_predict_what_they_give_in_convert(model):
+    result = model.predict([INPUTS / "images", INPUTS / "videos"])
+    converted = convert(INPUTS, max_skipped=1, valid_fraction=0)
+    assert {Path(one["path"]).relative_to(INPUTS).as_posix(): one["reason"] for one in result["skipped"]} == reasons(
+        converted
+    )
+    assert len(result["predictions"]) == converted["splits"]["train"]["samples"] == 23
+    assert warned(result, "cut_index_first.mp4", "damaged")
 
 
 def test_labels_replace_the_trained_classes(model):

@@ -26,7 +26,7 @@ def red_quarters(pixels):
     return [place for place, (red, green, _) in spots.items() if red > 200 and green < 80]
 
 
-@pytest.mark.parametrize("name", ["exif6.jpg", "exif6.png"])
+@pytest.mark.parametrize("name", ["exif6.jpg", "exif6.png", "exif6.avif", "x.heic", "heic_as.jpg"])
 def test_rotated_pictures_are_stored_upright(name):
     pixels = stored(name)
     assert pixels.shape[0] > pixels.shape[1]
@@ -70,6 +70,10 @@ def test_deep_greys_are_scaled_not_clipped(name):
 def test_each_kind_of_broken_file_has_its_own_reason(name, reason, side):
     with pytest.raises(UnreadableMedia, match=reason):
         decode((INPUTS / "images" / name).read_bytes(), side)
+
+
+def test_an_animation_gives_a_frame_that_is_not_blank():
+    assert stored("anim.gif").std(axis=(0, 1)).max() > 20
 
 
 def test_a_mistyped_tag_does_not_cost_the_rotation():

@@ -4,7 +4,7 @@ from paddlenlp.transformers import ErnieViLImageProcessor
 from PIL import Image
 
 from ernie_vil_ft.core.model_folder import ImageSettings
-from ernie_vil_ft.media.preprocess import centre_crop, normalise, random_crop
+from ernie_vil_ft.media.preprocess import centre_crop, normalise, random_crops
 from support import picture
 
 
@@ -20,6 +20,6 @@ def test_equals_the_stock_processor(size):
 @pytest.mark.parametrize("size", [(1, 1), (1, 60_000), (60_000, 2)])
 def test_any_shape_gives_a_square(size):
     image, settings = Image.new("RGB", size, "red"), ImageSettings()
-    for crop in (centre_crop(image, settings), random_crop(image, settings, np.random.default_rng(0))):
+    for crop in (centre_crop(image, settings), *random_crops([image], settings, np.random.default_rng(0))):
         assert crop.shape == (224, 224, 3)
         assert (crop == (255, 0, 0)).all()

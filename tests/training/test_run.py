@@ -7,7 +7,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from ernie_vil_ft import convert, load, train
-from support import encoded, picture, refused, snapshot, upstream_rows, warned, write_upstream
+from support import encoded, picture, refused, snapshot, upstream_rows, warned, write_json_lines, write_upstream
 
 
 def weights(folder):
@@ -117,6 +117,31 @@ def test_free_captions_are_scored_by_retrieval():
     assert "accuracy" not in result["after"]
     assert result["after"]["text_to_image"]["r1"] > 0.8 > result["before"]["text_to_image"]["r1"]
     assert "--labels" in refused(load().predict, "data")
+
+
+@pytest.mark.parametrize("tune", ["text", "full"])
+def test_every_listed_pair_of_a_caption_table_is_a_match(images, tune):
+    rows = [
+        {"image": f"{colour}/{number}.jpg", "captions": [f"{word}色", f"{word}的东西"]}
+        for colour, word in (("red", "红"), ("green", "绿"), ("blue", "蓝"))
+        for number in range(12)
+    ]
+    convert(write_json_lines(images / "table.jsonl", rows), valid_fraction=0.25)
+    result = train(model="tiny", tune=tune, num_train_epochs=20)
+    assert result["after"]["image_to_text"]["r1"] == result["after"]["text_to_image"]["r1"] == 1
+    assert result["history"][-1]["training_loss"] < 0.3
+
+
+def test_rows_with_a_caption_and_a_class_learn_both_and_rows_may_lack_either(images):
+    rows = [
+        {"image": f"{colour}/{number}.jpg", "text": f"{word} {number}", "label": colour if number else None}
+        for colour, word in (("red", "红"), ("green", "绿"), ("blue", "蓝"))
+        for number in range(12)
+    ]
+    convert(write_json_lines(images / "table.jsonl", rows), valid_fraction=0.25)
+    after = train(model="tiny", num_train_epochs=25)["after"]
+    assert after["accuracy"] == 1 and "text_to_image" in after
+    assert sum(one["samples"] for one in after["per_class"].values()) == after["samples"] - 1
 
 
 def test_threads_and_recomputing_do_not_change_the_result(data):

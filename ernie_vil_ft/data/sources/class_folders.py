@@ -4,44 +4,44 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from pathlib import PurePath
 
 from ernie_vil_ft.core.errors import Findings, refusal
 from ernie_vil_ft.core.manifest import Skipped, split_called
 from ernie_vil_ft.core.text import counted, readable_name, shell_command, some
 from ernie_vil_ft.data.records import Listing, Record
 from ernie_vil_ft.data.walk import Parts, Tree
-from ernie_vil_ft.media.decode import looks_like_image
+from ernie_vil_ft.media.kinds import kind_of, suffix_name
 
-_LAYOUT = "put the images of each class in a folder of its own, such as images/cat/1.jpg and images/dog/1.jpg."
+_LAYOUT = "give each class a folder, as in images/cat/1.jpg, or list the files and their captions in metadata.csv."
 
 
 def read_class_folders(tree: Tree, findings: Findings) -> Listing:
-    listing = Listing()
-    images = []
+    listing = Listing("classes", "class folders")
+    kinds = {}
     for parts in tree.files:
-        if looks_like_image(tree.path(parts)):
-            images.append(parts)
+        if kind := kind_of(tree.path(parts)):
+            kinds[parts] = kind
         else:
-            listing.ignored[PurePath(parts[-1]).suffix.lower() or "no suffix"] += 1
+            listing.ignored[suffix_name(tree.path(parts))] += 1
+    images = list(kinds)
     if not images:
         others = some(f"{count} {kind}" for kind, count in listing.ignored.most_common())
         raise refusal(f"{tree.root} holds no images" + (f", only other files: {others}." if others else "."), _LAYOUT)
 
     splits = _split_folders(tree, images)
     depth = 2 if splits else 1
+    listing.description += f" under {some(splits)}" if splits else ""
     listing.given_splits = set(splits.values())
     for parts in tree.folders:
         if len(parts) == depth and (not splits or parts[0] in splits):
             label = _label(parts[-1])
-            if label not in listing.class_folders or splits.get(parts[0]) == "train":
-                listing.class_folders[label] = tree.path(parts)
+            if label not in listing.class_places or splits.get(parts[0]) == "train":
+                listing.class_places[label] = str(tree.path(parts))
     for parts in images:
         image_id = readable_name("/".join(parts))
         if len(parts) > depth:
-            listing.records.append(
-                Record(image_id, tree.path(parts), _label(parts[depth - 1]), (), splits.get(parts[0]))
-            )
+            label, split = _label(parts[depth - 1]), splits.get(parts[0])
+            listing.records.append(Record(image_id, tree.path(parts), kinds[parts] == "video", label, (), split))
         else:
             listing.left_out.append(Skipped(image_id, "not in a class folder"))
 
