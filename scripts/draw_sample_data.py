@@ -48,6 +48,9 @@ DRAWINGS: dict[str, Drawing] = {
 def draw(drawing: Drawing, chance: random.Random) -> Image.Image:
     side = SIDE * OVERSAMPLING
     picture = Image.new("RGB", (side, side), tuple(chance.randint(205, 250) for _ in range(3)))
+    for _ in range(6):  # Clouds, so that no two pictures are near duplicates.
+        cloud = oval(chance.uniform(0, side), chance.uniform(0, side), side / 6, side / 10)
+        ImageDraw.Draw(picture).polygon(cloud, fill=(chance.randint(150, 255),) * 3)
     size, turn = side * chance.uniform(0.28, 0.42), chance.uniform(-0.35, 0.35)
     centre_x, centre_y = (chance.uniform(size, side - size) for _ in range(2))
     cos, sin = size * math.cos(turn), size * math.sin(turn)

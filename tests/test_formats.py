@@ -1,0 +1,38 @@
+"""tests/formats holds what released versions wrote. Add to it, and never change what is there."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ernie_vil_ft import load, train
+from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.data.data_set import inspect_data_set
+from support import INPUTS, ROOT, open_split
+
+FORMATS = ROOT / "tests" / "formats"
+
+
+def test_data_set_version_1():
+    summary = inspect_data_set(FORMATS / "data-set-v1", Observer())
+    assert [split["samples"] for split in summary["splits"].values()] == [5, 2, 2]
+    photo, *_, clip = open_split("train", FORMATS / "data-set-v1").samples
+    assert (photo.image_id, photo.label, photo.captions) == ("red/0.png", "红", ("一张红的照片",))
+    assert (clip.label, clip.captions, [frame.size for frame in clip.pictures()]) == (
+        None,
+        ("条纹", "数字"),
+        [(12, 8)] * 2,
+    )
+
+
+def test_model_version_1():
+    best = load(FORMATS / "model-v1").predict(INPUTS / "images" / "exif6.png")["predictions"][0]["top"][0]
+    assert (best["label"], best["score"]) == ("蓝", pytest.approx(0.5007883, abs=1e-5))
+
+
+def test_checkpoint_version_1_resumes():
+    shutil.copytree(FORMATS / "model-v1" / "checkpoint-3", "output/checkpoint-3")
+    unbroken = json.loads(Path(FORMATS, "model-v1", "results.json").read_text(encoding="utf-8"))["history"]
+    resumed = train(resume=True, data_root=FORMATS / "data-set-v1")["history"]
+    assert [entry["loss"] for entry in resumed] == pytest.approx([entry["loss"] for entry in unbroken], abs=1e-3)
