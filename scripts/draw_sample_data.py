@@ -51,7 +51,7 @@ def draw(drawing: Drawing, chance: random.Random) -> Image.Image:
     for _ in range(6):  # Clouds, so that no two pictures are near duplicates.
         cloud = oval(chance.uniform(0, side), chance.uniform(0, side), side / 6, side / 10)
         ImageDraw.Draw(picture).polygon(cloud, fill=(chance.randint(150, 255),) * 3)
-    size, turn = side * chance.uniform(0.28, 0.42), chance.uniform(-0.35, 0.35)
+    size, turn = side * chance.uniform(0.28, 0.42), chance.uniform(-0.6, 0.6)
     centre_x, centre_y = (chance.uniform(size, side - size) for _ in range(2))
     cos, sin = size * math.cos(turn), size * math.sin(turn)
     for colour, outline in drawing:
