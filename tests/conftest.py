@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 import zlib  # noqa: F401  Before Paddle 2.6, whichever test module imports that first.
 
@@ -13,8 +14,12 @@ from support import SAMPLE_DATA, make_classes
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-# No test may reach a model server or the user's cache, or depend on a GPU. PaddleNLP reads these as it is imported.
+# A shell makes background jobs ignore Ctrl-C, and the commands that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# No test may reach a model server or the user's cache, or see a GPU unless it passes on TEST_GPUS.
 _paddlenlp_home = tempfile.TemporaryDirectory()
+os.environ.setdefault("TEST_GPUS", os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(16)))))
 os.environ.update(PPNLP_HOME=_paddlenlp_home.name, PPNLP_ENDPOINT="file:///no-model-server", CUDA_VISIBLE_DEVICES="")
 tune_cpu()
 
@@ -50,3 +55,10 @@ def trained(tmp_path_factory):
 @pytest.fixture
 def model_copy(trained, tmp_path):
     return shutil.copytree(trained[1], tmp_path / "model", ignore=shutil.ignore_patterns("checkpoint-*"))
+
+
+@pytest.fixture
+def stranger(data):
+    """A model folder that knows every token of ./data, but nothing about its pictures."""
+    ernie_vil_ft.train(model="tiny", output_dir="stranger", max_steps=1, learning_rate=1e-9, seed=3)
+    return "stranger"

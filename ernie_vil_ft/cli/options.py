@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ernie_vil_ft.core.values import boolean, texts
+from ernie_vil_ft.core.values import Several, boolean
 
 
 def flag_for(name: str, *aliases: str, is_switch: bool = False, **traits: Any) -> click.Option:
@@ -30,12 +30,9 @@ def flags_of(settings: type, aliases: dict[str, str] | None = None, bare: Iterab
         if field.default and read is not boolean:
             shown = field.default[0] if isinstance(field.default, tuple) else field.default
             about = about and f"{about} [default: {shown}]"
-        alias = [aliases[field.name]] if aliases and field.name in aliases else []
-        flags.append(
-            flag_for(
-                field.name, *alias, is_switch=read is boolean, multiple=read is texts, help=about, hidden=not about
-            )
-        )
+        alias = ["--" + aliases[field.name].replace("_", "-")] if aliases and field.name in aliases else []
+        traits = {"multiple": isinstance(read, Several), "help": about, "hidden": not about}
+        flags.append(flag_for(field.name, *alias, is_switch=read is boolean, **traits))
     return flags
 
 

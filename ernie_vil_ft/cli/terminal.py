@@ -12,7 +12,7 @@ from typing import Any, Callable, TextIO
 
 import click
 
-from ernie_vil_ft.core.errors import InputError
+from ernie_vil_ft.core.errors import InputError, Interrupted, RankFailed
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.text import printable
 
@@ -29,9 +29,6 @@ class _LinePerDraw(io.StringIO):
 
 
 class Terminal(Observer):
-    def __init__(self, shows_bars: bool = True) -> None:
-        self._shows_bars = shows_bars
-
     def note(self, text: str) -> None:
         self._write(text, sys.stdout)
 
@@ -54,7 +51,7 @@ class Terminal(Observer):
             total=total,
             unit=unit,
             file=sys.stderr if is_live else _LinePerDraw(),
-            disable=not self._shows_bars,
+            disable=not self.shows_bars,
             leave=is_main_job or not is_live,
             position=None if is_live else 0,
             mininterval=pause,
@@ -71,18 +68,20 @@ class Terminal(Observer):
         stream.flush()
 
 
-def run_job(verb: str, as_json: bool, job: Callable[[], Mapping[str, Any]]) -> None:
+def run_job(verb: str, as_json: bool, job: Callable[[], Mapping[str, Any]], speaks: bool = True) -> None:
     """Exits with 2 on a refusal. With --json, whatever the job or a library prints goes to stderr."""
-    refused = None
+    status, message = 0, ""
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         try:
             result = job()
         except InputError as error:
-            refused, result = error, {"problems": [asdict(problem) for problem in error.problems]}
-    if refused:
-        click.echo(printable(f"Cannot {verb}: {refused}"), err=True)
-    if as_json:
+            status, message, result = 2, f"Cannot {verb}: {error}", {"problems": list(map(asdict, error.problems))}
+        except (Interrupted, RankFailed) as error:
+            status, message, result = 1, str(error), {"stopped": str(error)}
+    if message:
+        click.echo(printable(message), err=True)
+    if as_json and speaks:
         is_unicode = (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
         click.echo(json.dumps(result, ensure_ascii=not is_unicode).encode("utf-8", "backslashreplace").decode())
-    if refused:
-        sys.exit(2)
+    if status:
+        sys.exit(status)

@@ -6,7 +6,9 @@ import click
 
 from ernie_vil_ft.cli.options import flag_for, flags_of, given
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
-from ernie_vil_ft.core.train_settings import INAPPLICABLE, TrainSettings
+from ernie_vil_ft.core.observer import Silence
+from ernie_vil_ft.core.ranks import Ranks
+from ernie_vil_ft.core.train_settings import ALIASES, INAPPLICABLE, TrainSettings
 
 
 class _TrainCommand(click.Command):
@@ -27,7 +29,7 @@ class _TrainCommand(click.Command):
 @click.command(
     cls=_TrainCommand,
     params=[
-        *flags_of(TrainSettings, aliases={"model_name_or_path": "--model"}),
+        *flags_of(TrainSettings, aliases={name: alias for alias, name in ALIASES.items()}),
         *(flag_for(name, is_switch=isinstance(idle, bool), hidden=True) for name, (_, idle) in INAPPLICABLE.items()),
     ],
     epilog="It also takes the other flags of PaddleNLP's TrainingArguments and of the upstream run_finetune.py.",
@@ -36,11 +38,13 @@ class _TrainCommand(click.Command):
 def train(as_json: bool, **settings: Any) -> None:
     """Check everything, fine-tune, and score before and after."""
 
+    speaks = Ranks.from_launcher().leads
+
     def job() -> dict[str, Any]:
         from ernie_vil_ft import jobs
         from ernie_vil_ft.report.console import scores_summary, training_summary
 
-        terminal = Terminal(shows_bars=str(settings["disable_tqdm"]).lower() not in ("true", "1", "yes"))
+        terminal = Terminal() if speaks else Silence()
         result = jobs.train(given(settings), terminal)
         if result["steps"]:
             terminal.note("\n" + training_summary(result))
@@ -50,4 +54,4 @@ def train(as_json: bool, **settings: Any) -> None:
             )
         return result
 
-    run_job("train", as_json, job)
+    run_job("train", as_json, job, speaks)

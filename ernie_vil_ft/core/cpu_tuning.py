@@ -12,9 +12,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ernie_vil_ft.core.machine import available_cores
+from ernie_vil_ft.core.ranks import Ranks
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _AVX512 = {"avx512f", "avx512dq", "avx512cd", "avx512bw", "avx512vl"}
+_added: dict[str, str] = {}
 
 
 def tuned_environment(environment: Mapping[str, str], cpu_info: str, cores: int) -> dict[str, str]:
@@ -27,14 +29,22 @@ def tuned_environment(environment: Mapping[str, str], cpu_info: str, cores: int)
     return {name: value for name, value in wanted.items() if name not in environment}
 
 
+def environment_for_ranks(processes: int) -> dict[str, str]:
+    """Our own, with the cores shared out. Left unset, the launcher would give each process one thread."""
+    users = {name: value for name, value in os.environ.items() if _added.get(name) != value}
+    if users.get("ERNIE_FT_CPU_TUNING") == "0":
+        return users
+    return {**tuned_environment(users, "", max(1, available_cores() // processes)), **users}
+
+
 def tune_cpu() -> int | None:
     """Returns the number of threads to give Paddle, or None to leave it alone."""
     if os.environ.get("ERNIE_FT_CPU_TUNING") == "0":
         return None
     cpu_info = Path("/proc/cpuinfo")
-    os.environ.update(
-        tuned_environment(os.environ, cpu_info.read_text() if cpu_info.exists() else "", available_cores())
-    )
+    cores = max(1, available_cores() // Ranks.from_launcher().on_this_machine)
+    _added.update(tuned_environment(os.environ, cpu_info.read_text() if cpu_info.exists() else "", cores))
+    os.environ.update({**_added, **os.environ})
     has_own_allocator_settings = {"MALLOC_MMAP_MAX_", "MALLOC_TRIM_THRESHOLD_"} & set(os.environ)
     if platform.libc_ver()[0] == "glibc" and not has_own_allocator_settings:
         # Keep freed memory, or every large tensor faults its pages in anew.

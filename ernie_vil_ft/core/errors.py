@@ -33,6 +33,14 @@ class InputError(ValueError):
         return "\n".join(lines)
 
 
+class Interrupted(KeyboardInterrupt):
+    """Training stopped on a signal. The message says what was saved."""
+
+
+class RankFailed(RuntimeError):
+    """One of several training processes died."""
+
+
 def refusal(what: str, fix: str, detail: str = "") -> InputError:
     return InputError([Problem(what, fix, detail)])
 

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from ernie_vil_ft.core.errors import Findings, refusal
 from ernie_vil_ft.core.files import read_json_object
+from ernie_vil_ft.core.model_shape import tower_config, towers_of
 from ernie_vil_ft.core.run_record import RECORD_NAME, RunRecord
 
 CONFIG, VOCABULARY, PREPROCESSOR = "config.json", "vocab.txt", "preprocessor_config.json"
@@ -42,11 +43,7 @@ class ModelFolder:
 
     @property
     def text_positions(self) -> int:
-        return _tower(self.config, "text").get("max_position_embeddings", 2048)
-
-
-def _tower(config: dict[str, Any], name: str) -> dict[str, Any]:
-    return config.get(f"{name}_config_dict") or config.get(f"{name}_config") or {}
+        return towers_of(self.config)["text"].positions
 
 
 def open_model_folder(path: Path) -> ModelFolder:
@@ -70,10 +67,10 @@ def open_model_folder(path: Path) -> ModelFolder:
             _check_weights_file(weights)
     with findings.collecting():
         if VOCABULARY not in missing:
-            _check_vocabulary(path / VOCABULARY, _tower(config, "text").get("vocab_size"))
+            _check_vocabulary(path / VOCABULARY, tower_config(config, "text").get("vocab_size"))
     with findings.collecting():
         if PREPROCESSOR not in missing:
-            side = _tower(config, "vision").get("image_size", ImageSettings.crop) if config else None
+            side = tower_config(config, "vision").get("image_size", ImageSettings.crop) if config else None
             images = _read_image_settings(path / PREPROCESSOR, side)
     with findings.collecting():
         record = RunRecord.read(path)
@@ -88,7 +85,7 @@ def open_model_folder(path: Path) -> ModelFolder:
 def _read_config(path: Path) -> dict[str, Any]:
     config = read_json_object(path, COPY_AGAIN)
     kind = config.get("model_type", "ernie_vil")
-    if kind != "ernie_vil" or not (_tower(config, "text") and _tower(config, "vision")):
+    if kind != "ernie_vil" or not (tower_config(config, "text") and tower_config(config, "vision")):
         raise refusal(
             f'{path} does not describe both towers of ERNIE-ViL (its model_type is "{kind}").',
             "pass an ERNIE-ViL 2.0 folder as --model.",

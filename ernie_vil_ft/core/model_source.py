@@ -23,7 +23,6 @@ from ernie_vil_ft.core.train_settings import DEFAULT_OUTPUT
 
 TINY = "tiny"
 TINY_NOTICE = "tiny is a small model that starts from random weights, for trying the tool. It is not ERNIE-ViL 2.0."
-TINY_TEXT_POSITIONS = 512
 PUBLISHED_FILES = (CONFIG, VOCABULARY, PREPROCESSOR, *TOKENIZER_FILES, PICKLED_WEIGHTS)
 # Anything else is a path, so that a mistyped folder never starts a download.
 _PUBLISHED_NAME = re.compile(r"PaddlePaddle/\w[\w.-]*|(disco_diffusion_)?ernie_vil-2\.0-base-zh")

@@ -13,6 +13,8 @@ _log = logging.getLogger("ernie_vil_ft")
 class Observer:
     """Sends everything to `logging`. The command line overrides this to draw on the terminal."""
 
+    shows_bars = True
+
     def note(self, text: str) -> None:
         _log.info(text)
 
@@ -28,3 +30,16 @@ class Observer:
         """Yields a function to call with each amount of work done."""
         _log.info("%s (%d)", title, total)
         yield lambda amount: None
+
+
+class Silence(Observer):
+    """For every process but the first, which speaks for all."""
+
+    def note(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        pass
+
+    def plan(self, lines: Mapping[str, str]) -> None:
+        pass

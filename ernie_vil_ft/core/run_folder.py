@@ -8,8 +8,9 @@ from pathlib import Path
 from ernie_vil_ft.core.model_folder import MODEL_FILES
 
 TRAINER_STATE, RESULTS = "trainer_state.json", "results.json"
-OPTIMIZER, SCHEDULER, SCALER = "optimizer.pdopt", "scheduler.pdparams", "scaler.pdparams"
-PROGRESS, BEST_WEIGHTS = "progress.json", "best.safetensors"
+RECIPE, METRICS = "recipe.resolved.yaml", "metrics.jsonl"
+OPTIMIZER, PROGRESS = "optimizer.safetensors", "progress.json"
+BEST_WEIGHTS, UNMERGED_WEIGHTS = "best.safetensors", "lora.safetensors"
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
 
 
@@ -25,5 +26,5 @@ def step_of(checkpoint: Path) -> int:
 
 def run_files(output: Path) -> list[Path]:
     """What a new run in `output` would replace."""
-    files = [output / name for name in (*MODEL_FILES, TRAINER_STATE, RESULTS)]
+    files = [output / name for name in (*MODEL_FILES, TRAINER_STATE, RESULTS, RECIPE)]
     return [path for path in files if path.exists()] + checkpoints_in(output)

@@ -23,6 +23,7 @@ class RunRecord:
     settings: dict[str, Any]
     data_fingerprint: str
     from_tiny: bool
+    processes: int
 
     def write(self, folder: Path) -> None:
         write_json(folder / RECORD_NAME, {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)})
@@ -44,6 +45,7 @@ class RunRecord:
                 settings=dict(content["settings"]),
                 data_fingerprint=content["data_fingerprint"],
                 from_tiny=content["from_tiny"],
+                processes=int(content["processes"]),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise refusal(f"{path} is damaged ({type(error).__name__}: {error}).", fix) from error

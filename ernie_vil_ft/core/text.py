@@ -33,6 +33,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else plural}"
 
 
+def sized(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.{0 if size >= 2**23 else 1}f} MiB"
+
+
 def some(items: Iterable[str], limit: int = 5, separator: str = ", ") -> str:
     """The first few items, and how many more there are."""
     listed = list(items)

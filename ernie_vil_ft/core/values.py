@@ -6,7 +6,7 @@ import difflib
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Callable, TypeVar
 
 from ernie_vil_ft.core.errors import Findings
@@ -15,11 +15,18 @@ Reader = Callable[[Any], Any]
 Settings = TypeVar("Settings")
 
 
+def is_true(value: Any) -> bool:
+    return str(value).lower() in ("true", "yes", "y", "t", "1", "on")
+
+
+def is_boolean(value: Any) -> bool:
+    return is_true(value) or str(value).lower() in ("false", "no", "n", "f", "0", "off")
+
+
 def boolean(value: Any) -> bool:
-    word = str(value).lower()
-    if word not in ("true", "yes", "y", "t", "1", "on", "false", "no", "n", "f", "0", "off"):
+    if not is_boolean(value):
         raise ValueError("true or false")
-    return word in ("true", "yes", "y", "t", "1", "on")
+    return is_true(value)
 
 
 def text(value: Any) -> str:
@@ -32,8 +39,17 @@ def path(value: Any) -> str:
     return os.path.expanduser(text(value))
 
 
-def texts(value: Any) -> tuple[str, ...]:
-    return tuple(map(text, value)) if isinstance(value, (list, tuple)) else (text(value),)
+@dataclass(frozen=True)
+class Several:
+    """Reads one value or a list of them. Its flag can be repeated."""
+
+    read: Reader
+
+    def __call__(self, value: Any) -> tuple[Any, ...]:
+        return tuple(map(self.read, value if isinstance(value, (list, tuple)) else [value]))
+
+
+texts = Several(text)
 
 
 def _as_number(value: Any) -> float:
@@ -101,5 +117,6 @@ def read_settings(kind: type[Settings], given: dict[str, Any], findings: Finding
             try:
                 values[name] = readers[name](value)
             except ValueError as expected:
-                findings.refuse(f'{flag} "{value}" is not allowed.', f"use {expected}.")
+                shown = " ".join(map(str, value)) if isinstance(value, tuple) else value
+                findings.refuse(f'{flag} "{shown}" is not allowed.', f"use {expected}.")
     return kind(**values)

@@ -14,27 +14,42 @@ from ernie_vil_ft.data.split import Split
 
 
 @dataclass(frozen=True)
+class Pool:
+    """Rows of which each epoch draws a set number."""
+
+    rows: Sequence[int]
+    draws: int
+
+    def drawn(self, epoch: int, seed: Sequence[int]) -> NDArray[np.int64]:
+        """Epochs go on where the last one stopped, so no row comes twice before every row has come once."""
+        first_lap, start = divmod(epoch * self.draws, len(self.rows))
+        laps = range(first_lap, first_lap + math.ceil((start + self.draws) / len(self.rows)))
+        order = np.concatenate([np.random.default_rng([*seed, lap]).permutation(self.rows) for lap in laps])
+        return order[start : start + self.draws]
+
+
+@dataclass(frozen=True)
 class Batching:
+    """A batch is all the rows of one update, over all processes. With no pools, an epoch is each row once."""
+
     samples: int
     batch_size: int
-    accumulation: int = 1
     drop_last: bool = False
     seed: int = 0
+    pools: tuple[Pool, ...] = ()
 
     @property
     def updates_per_epoch(self) -> int:
-        updates = self.samples / (self.batch_size * self.accumulation)
+        updates = self.samples / self.batch_size
         return math.floor(updates) if self.drop_last else math.ceil(updates)
-
-    @property
-    def batches_per_epoch(self) -> int:
-        # A whole number of updates: the Trainer would leak the gradients of spare batches into the next epoch.
-        return self.updates_per_epoch * self.accumulation
 
     def epoch(self, number: int) -> list[NDArray[np.int64]]:
         """Rows are shared out evenly, so that no last batch is left with one or two and no negatives."""
         order = np.random.default_rng([self.seed, number]).permutation(self.samples)
-        return np.array_split(order[: self.batches_per_epoch * self.batch_size], self.batches_per_epoch)
+        if self.pools:
+            drawn = [pool.drawn(number, [self.seed, place, 0, 1]) for place, pool in enumerate(self.pools)]
+            order = np.concatenate(drawn)[order]
+        return np.array_split(order[: self.updates_per_epoch * self.batch_size], self.updates_per_epoch)
 
     def random(self, epoch: int, place: int) -> np.random.Generator:
         """Each batch draws its captions and crops from its own generator, so threads and resuming change nothing."""

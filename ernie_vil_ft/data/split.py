@@ -64,6 +64,8 @@ class Split:
     checksums: tuple[str, ...] = ()
     # Shards too large to checksum at once. `verify_fully` does it.
     unverified: tuple[tuple[Path, Shard], ...] = ()
+    # Where several data sets were joined, each of them.
+    parts: tuple[Split, ...] = ()
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,10 +26,29 @@ def centre_crop(picture: Image.Image, settings: ImageSettings) -> Pixels:
     return np.asarray(resized.crop((left, top, left + crop, top + crop)))
 
 
-def random_crops(frames: Sequence[Image.Image], settings: ImageSettings, random: np.random.Generator) -> list[Pixels]:
-    """The same part of each frame. No flips: they would be wrong for text, and for captions that say left or right."""
-    part = (random.uniform(_SMALLEST_CROP, 1.0), random.random(), random.random())
-    return [_square(frame, settings, *part) for frame in frames]
+@dataclass(frozen=True)
+class View:
+    """A square of a picture: its share of the shorter side, and its place, each from 0 to 1."""
+
+    share: float
+    across: float
+    down: float
+    is_flipped: bool
+
+
+def random_views(count: int, augment: str, random: np.random.Generator) -> list[View | None]:
+    """None stands for the centre crop."""
+    if augment == "none":
+        return [None] * count
+    squares = [(random.uniform(_SMALLEST_CROP, 1.0), random.random(), random.random()) for _ in range(count)]
+    return [View(*square, augment == "crop-flip" and random.random() < 0.5) for square in squares]
+
+
+def crop_to(view: View | None, picture: Image.Image, settings: ImageSettings) -> Pixels:
+    if view is None:
+        return centre_crop(picture, settings)
+    square = _square(picture, settings, view.share, view.across, view.down)
+    return square[:, ::-1] if view.is_flipped else square
 
 
 def _square(picture: Image.Image, settings: ImageSettings, share: float, across: float, down: float) -> Pixels:

@@ -15,7 +15,7 @@ from ernie_vil_ft.core.model_folder import ImageSettings
 from ernie_vil_ft.core.parallel import batched
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.media.preprocess import Pixels, normalise
-from ernie_vil_ft.model import fast_vision
+from ernie_vil_ft.model import fast_towers
 
 Vectors = NDArray[np.float32]
 # The model's own clip of its temperature does nothing, and a large one overflows. This is CLIP's bound.
@@ -58,6 +58,28 @@ class Encoder:
         width, padding = max(map(len, rows)), self.network.text_model.pad_token_id
         return np.array([row + [padding] * (width - len(row)) for row in rows], dtype=np.int64)
 
+    def text_features(self, input_ids: NDArray[np.int64]) -> paddle.Tensor:
+        return self.network.text_model.pooler(self._text_states(input_ids)).astype("float32")
+
+    def clip_features(self, clips: Sequence[Pixels]) -> paddle.Tensor:
+        """For the loss, which normalises: so the sum of a clip's unit vectors will do for their mean."""
+        features = self._image_features(np.concatenate(clips)).astype("float32")
+        if len(features) == len(clips):
+            return features
+        frames_of_clip = np.repeat(np.eye(len(clips), dtype=np.float32), list(map(len, clips)), axis=1)
+        with paddle.amp.auto_cast(enable=False):
+            return paddle.to_tensor(frames_of_clip) @ paddle.nn.functional.normalize(features)
+
+    def _text_states(self, input_ids: NDArray[np.int64]) -> paddle.Tensor:
+        tower, ids = self.network.text_model, paddle.to_tensor(input_ids)
+        return fast_towers.text_states(tower, ids) if _on_cpu() else tower(ids, return_dict=False)[0][:, :1]
+
+    def _image_features(self, crops: Pixels) -> paddle.Tensor:
+        pixels = paddle.to_tensor(normalise(crops, self.images))
+        if _on_cpu():
+            return fast_towers.image_features(self.network.vision_model, pixels)
+        return self.network.get_image_features(pixels)
+
     def text_states(self, texts: Sequence[str]) -> Vectors:
         """The [CLS] states that the pooler turns into text features."""
         self.network.eval()
@@ -65,8 +87,7 @@ class Encoder:
         states = np.empty((len(texts), self.network.config.text_config.hidden_size), dtype=np.float32)
         with paddle.no_grad():
             for places in batched(order, _TEXT_BATCH):
-                ids = paddle.to_tensor(self.input_ids([texts[place] for place in places]))
-                states[places] = self.network.text_model(ids, return_dict=False)[0][:, 0].numpy()
+                states[places] = self._text_states(self.input_ids([texts[place] for place in places])).numpy()[:, 0]
         return states
 
     def embed_texts(self, texts: Sequence[str]) -> Vectors:
@@ -94,14 +115,13 @@ class Encoder:
     def _embed_crops(self, crops: Iterable[Pixels]) -> Vectors:
         self.network.eval()
         tower = self.network.vision_model
-        on_cpu = paddle.get_device() == "cpu"
-        size = self.image_batch or (max(4, _CPU_PATCHES_AT_ONCE // tower.num_positions) if on_cpu else _GPU_IMAGE_BATCH)
+        usual = max(4, _CPU_PATCHES_AT_ONCE // tower.num_positions) if _on_cpu() else _GPU_IMAGE_BATCH
         vectors = [np.empty((0, tower.config.hidden_size), dtype=np.float32)]
         with paddle.no_grad():
-            for batch in batched(crops, size):
-                pixels = paddle.to_tensor(normalise(np.stack(batch), self.images))
-                features = (
-                    fast_vision.image_features(tower, pixels) if on_cpu else self.network.get_image_features(pixels)
-                )
-                vectors.append(unit(features.numpy()))
+            for batch in batched(crops, self.image_batch or usual):
+                vectors.append(unit(self._image_features(np.stack(batch)).numpy()))
         return np.concatenate(vectors)
+
+
+def _on_cpu() -> bool:
+    return paddle.get_device() == "cpu"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from ernie_vil_ft.core.run_record import RunRecord
 from ernie_vil_ft.core.text import counted, some
 from ernie_vil_ft.core.train_settings import DEFAULT_TEXT_LENGTH
 from ernie_vil_ft.model.encoder import Encoder
+from ernie_vil_ft.model.lora import merged_state
 from ernie_vil_ft.model.tokenizer import load_tokenizer
 
 Weights = dict[str, NDArray[Any]]
@@ -90,8 +91,9 @@ def set_weights(network: Any, weights: Mapping[str, NDArray[Any]]) -> None:
         tensors[name].set_value(np.ascontiguousarray(value, dtype=np.float32).reshape(tensors[name].shape))
 
 
-def trainable_weights(network: Any) -> Weights:
-    return {name: np.array(tensor) for name, tensor in network.named_parameters() if not tensor.stop_gradient}
+def weights_named(network: Any, names: Iterable[str]) -> Weights:
+    tensors = network.state_dict()
+    return {name: np.array(tensors[name]) for name in names}
 
 
 def save_encoder(encoder: Encoder, record: RunRecord, folder: Path) -> None:
@@ -104,7 +106,7 @@ def save_encoder(encoder: Encoder, record: RunRecord, folder: Path) -> None:
         image_mean=list(images.mean),
         image_std=list(images.std),
     )
-    encoder.network.save_pretrained(str(folder), safe_serialization=True)
+    encoder.network.save_pretrained(str(folder), state_dict=merged_state(encoder.network), safe_serialization=True)
     for name, content in encoder.tokenizer_files.items():
         (folder / name).write_bytes(content)
     processor.save_pretrained(str(folder))

@@ -3,33 +3,66 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ernie_vil_ft.core.errors import Findings
+from ernie_vil_ft.core.errors import Findings, InputError
 from ernie_vil_ft.core.installation import require_paddle
 from ernie_vil_ft.core.machine import available_cores
 from ernie_vil_ft.core.model_folder import open_model_folder
+from ernie_vil_ft.core.model_shape import towers_of
 from ernie_vil_ft.core.model_source import TINY, TINY_NOTICE, ModelSource, find_model
-from ernie_vil_ft.core.run_record import RunRecord
-from ernie_vil_ft.core.train_settings import TrainSettings, read_train_settings
+from ernie_vil_ft.core.ranks import Ranks
+from ernie_vil_ft.core.text import sized
+from ernie_vil_ft.core.train_settings import (
+    DEFAULT_DATA_ROOT,
+    DEFAULT_LORA_RANK,
+    TrainSettings,
+    read_train_settings,
+    with_usual_names,
+)
+from ernie_vil_ft.data.batching import Batching
+from ernie_vil_ft.data.mixing import pools_of
+from ernie_vil_ft.preflight.batch_sizes import check_batch_flags, resolve_batch_sizes
+from ernie_vil_ft.preflight.costs import estimate_costs, memory_of_a_process, towers_for
 from ernie_vil_ft.preflight.data_checks import open_data
-from ernie_vil_ft.preflight.output_checks import check_base_is_spared, check_continues, check_output, inherited_settings
-from ernie_vil_ft.preflight.plan import Plan, fingerprint
-from ernie_vil_ft.preflight.schedule import check_batch_flags, check_negatives, resolve_batching, resolve_schedule
-from ernie_vil_ft.preflight.settings_checks import check_flags, resolve_device, resolve_metric, resolve_text_length
+from ernie_vil_ft.preflight.flag_checks import check_flags, check_intervals, check_lowest_rate
+from ernie_vil_ft.preflight.output_checks import check_base_is_spared, check_disk, check_output
+from ernie_vil_ft.preflight.overrides import laid_over
+from ernie_vil_ft.preflight.plan import Plan
+from ernie_vil_ft.preflight.recipe import Recipe, read_recipe
+from ernie_vil_ft.preflight.resuming import check_continues, inherited_settings
+from ernie_vil_ft.preflight.schedule import check_negatives, resolve_schedule
+from ernie_vil_ft.preflight.settings_checks import (
+    check_blocks,
+    resolve_device,
+    resolve_metric,
+    resolve_ranks,
+    resolve_text_length,
+)
 
 _MOST_DEFAULT_WORKERS = 8
-# Giving one of a group replaces all of it: a moved data set must not be looked for in its old place too.
-_GIVEN_TOGETHER = (
-    {"model", "model_name_or_path"},
-    {"data_root", "train_data", "val_data"},
-    {"save_strategy", "save_steps"},
-)
+_TUNED = {"full": "whole weights", "lora": "low-rank adapters, merged when saved", "text": "the text tower only"}
 
 
 def make_plan(given: dict[str, Any]) -> Plan:
     findings = Findings()
+    flags = with_usual_names(given, findings)
+    recipe = Recipe()
+    if config := read_train_settings({"config": flags.get("config")}, findings).config:
+        try:
+            recipe = read_recipe(config, findings)
+        except InputError as error:
+            # Without the recipe, the other checks would be about a run that nobody asked for.
+            raise InputError([*findings.problems, *error.problems]) from error
+    try:
+        return _plan(laid_over(with_usual_names(recipe.values, findings), flags), findings)
+    except InputError as error:
+        raise InputError(recipe.located(problem, flags) for problem in error.problems) from None
+
+
+def _plan(given: dict[str, Any], findings: Findings) -> Plan:
     settings = read_train_settings(given, findings)
     test_only = settings.test_only or not settings.do_train
     checkpoint = None
@@ -38,53 +71,81 @@ def make_plan(given: dict[str, Any]) -> Plan:
         checkpoint = None if test_only else check_output(settings, about_model)
     model = _find_model(settings, checkpoint, about_model)
     record = model.folder.record if model and model.folder else None
+    asked = settings
     if checkpoint and record:
-        settings = _resumed_settings(given, record, findings)
+        settings = read_train_settings(laid_over(inherited_settings(record), given), findings)
     elif model and not test_only:
         check_base_is_spared(settings, model, about_model)
 
     train, valid = open_data(settings, findings)
-    check_flags(settings, findings)
-    check_batch_flags(settings, findings)
     device = resolve_device(settings, findings)
+    ranks = resolve_ranks(settings, device, findings)
+    is_tiny = settings.model_name_or_path == TINY
+    tune, tune_reason = _resolve_tune(settings, device, is_tiny)
+    settings = replace(settings, device=device, tune=tune, test_only=test_only)
+    check_flags(settings, findings)
+    # Not against a checkpoint's sizes, which may have shrunk to fit the data.
+    check_batch_flags(asked, ranks.count, findings)
+    if settings.learning_rate:
+        check_lowest_rate(settings, settings.learning_rate, findings)
+    towers = towers_for(model, train) if model else towers_of({})
+    if model:
+        check_blocks(settings, towers, findings)
     findings.problems += about_model.problems
     findings.warnings += about_model.warnings
     if not settings.dry_run:
         with findings.collecting():
             require_paddle()
-
-    is_tiny = settings.model_name_or_path == TINY
     if is_tiny or (record and record.from_tiny):
         findings.warn(TINY_NOTICE)
-    tune, tune_reason = _resolve_tune(settings.tune, device, is_tiny)
-    workers = settings.dataloader_num_workers
     settings = replace(
-        settings,
-        device=device,
-        tune=tune,
-        test_only=test_only,
-        max_seq_len=resolve_text_length(settings, model, findings),
+        _with_defaults(settings, ranks),
+        max_seq_len=resolve_text_length(settings, towers["text"].positions, findings),
         metric_for_best_model=resolve_metric(settings, valid, findings),
-        dataloader_num_workers=min(available_cores(), _MOST_DEFAULT_WORKERS) if workers is None else workers,
     )
-    if train:
-        batching = resolve_batching(settings, train, findings)
-        settings, steps = resolve_schedule(settings, batching, is_tiny, findings)
-        check_negatives(train, batching, steps, findings)
-        if checkpoint and record:
-            check_continues(checkpoint, record, settings, fingerprint(train, valid), findings)
+    if not train:
+        raise InputError(findings.problems)
+
+    costs, memory = estimate_costs(settings, towers, train), memory_of_a_process(device, ranks.on_this_machine)
+    settings = resolve_batch_sizes(settings, train, ranks.count, partial(costs.largest_micro_batch, memory), findings)
+    weights = settings.data_weights if len(settings.data_weights) == len(train.parts) else ()
+    pools = pools_of(train, weights, settings.balance_classes)
+    assert settings.global_batch_size
+    size = min(settings.global_batch_size, len(train))
+    batching = Batching(len(train), size, settings.dataloader_drop_last, settings.seed, pools)
+    settings, steps = resolve_schedule(settings, batching, is_tiny, findings)
+    check_intervals(settings, findings)
+    check_negatives(train, batching, steps, findings)
+    if not model:
+        raise InputError(findings.problems)
+
+    plan = Plan(settings, tune_reason, model, train, valid, batching, steps, checkpoint, ranks, costs)
+    if checkpoint and record:
+        check_continues(plan, record, findings)
+    if not test_only and not about_model.problems and ranks.leads:
+        check_disk(plan, findings)
+    if not test_only and plan.memory > memory:
+        findings.warn(
+            f"A process may need {sized(plan.memory)} of memory, and has {sized(memory)}. "
+            "Lower --per_device_train_batch_size and keep --global_batch_size, or add --recompute."
+        )
     findings.raise_problems()
-    assert train and model
-    return Plan(settings, tune_reason, model, train, valid, batching, steps, checkpoint, tuple(findings.warnings))
+    return replace(plan, warnings=tuple(findings.warnings))
 
 
-def _resumed_settings(given: dict[str, Any], earlier: RunRecord, findings: Findings) -> TrainSettings:
-    inherited = inherited_settings(earlier)
-    given = {name: value for name, value in given.items() if value is not None}
-    for group in _GIVEN_TOGETHER:
-        if given.keys() & group:
-            inherited = {name: value for name, value in inherited.items() if name not in group}
-    return read_train_settings({**inherited, **given}, findings)
+def _with_defaults(settings: TrainSettings, ranks: Ranks) -> TrainSettings:
+    workers = settings.dataloader_num_workers
+    usual_workers = min(max(1, available_cores() // ranks.on_this_machine), _MOST_DEFAULT_WORKERS)
+    if settings.tune == "lora":
+        rank = settings.lora_rank or DEFAULT_LORA_RANK
+        alpha, dropout = settings.lora_alpha or 2.0 * rank, settings.lora_dropout or 0.0
+        settings = replace(settings, lora_rank=rank, lora_alpha=alpha, lora_dropout=dropout)
+    return replace(
+        settings,
+        data_root=settings.data_root or (None if settings.train_data else DEFAULT_DATA_ROOT),
+        augment=settings.augment or ("crop" if settings.tunes("image") else "none"),
+        dataloader_num_workers=usual_workers if workers is None else workers,
+    )
 
 
 def _find_model(settings: TrainSettings, checkpoint: Path | None, findings: Findings) -> ModelSource | None:
@@ -95,11 +156,13 @@ def _find_model(settings: TrainSettings, checkpoint: Path | None, findings: Find
     return None
 
 
-def _resolve_tune(asked: str, device: str, is_tiny: bool) -> tuple[str, str]:
-    if asked != "auto":
-        return asked, "both towers, as asked" if asked == "full" else "the text tower only, as asked"
+def _resolve_tune(settings: TrainSettings, device: str, is_tiny: bool) -> tuple[str, str]:
+    if settings.tune != "auto":
+        return settings.tune, f"{_TUNED[settings.tune]}, as asked"
     if is_tiny:
-        return "full", "both towers, since tiny starts from random weights"
-    if device == "cpu":
-        return "text", "the text tower only, since on a CPU it is far faster to encode each image once"
-    return "full", "both towers, since there is a GPU"
+        return "full", f"{_TUNED['full']}, since tiny starts from random weights"
+    if device != "cpu":
+        return "full", f"{_TUNED['full']}, since there is a GPU"
+    if settings.freeze == "text" or settings.image_blocks is not None:
+        return "full", f"{_TUNED['full']}, since the settings ask for the image tower"
+    return "text", f"{_TUNED['text']}, since on a CPU it is far faster to encode each image once"

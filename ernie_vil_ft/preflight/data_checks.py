@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Callable
 
-from ernie_vil_ft.core.errors import Findings
+from ernie_vil_ft.core.errors import Findings, refusal
 from ernie_vil_ft.core.text import some
 from ernie_vil_ft.core.train_settings import DEFAULT_DATA_ROOT, TrainSettings
 from ernie_vil_ft.data.data_set import DataSet, find_data_set
+from ernie_vil_ft.data.mixing import joined
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
 
@@ -15,31 +18,50 @@ from ernie_vil_ft.data.upstream_arrow import with_known_classes
 def open_data(settings: TrainSettings, findings: Findings) -> tuple[Split | None, Split | None]:
     """The training split is None only after a problem was recorded."""
 
-    def find(path: str | None, flag: str) -> DataSet | None:
+    def find(paths: Iterable[str], flag: str) -> list[DataSet]:
+        found: list[DataSet] = []
+        for path in paths:
+            with findings.collecting():
+                data = find_data_set(Path(path), flag)
+                if any(_is_same(data, other) for other in found):
+                    raise refusal(f"{flag} names {path} twice.", "name it once; --data_weights can draw it more often.")
+                found.append(data)
+        return found
+
+    def opened(data_sets: list[DataSet], name: str, prepared: Callable[[Split], Split]) -> Split | None:
+        parts = []
+        for data in data_sets:
+            with findings.collecting():
+                parts.append(prepared(data.open(name)))
         with findings.collecting():
-            return find_data_set(Path(path), flag) if path else None
+            return joined(parts) if parts else None
         return None
 
     known_problems = len(findings.problems)
-    root = find(settings.data_root or (None if settings.train_data else DEFAULT_DATA_ROOT), "--data_root")
+    root = find(
+        filter(None, [settings.data_root or (None if settings.train_data else DEFAULT_DATA_ROOT)]), "--data_root"
+    )
     training = find(settings.train_data, "--train_data") if settings.train_data else root
-    if settings.val_data:
-        validation = find(settings.val_data, "--val_data")
-    else:
-        offering = (one for one in (training, root) if one and "valid" in one.split_names and not one.named_split)
-        validation = next(offering, None)
+    validation = find(settings.val_data, "--val_data") if settings.val_data else _offering(training) or _offering(root)
 
-    train = valid = None
-    with findings.collecting():
-        train = training.open("train").with_class_prompts() if training else None
-    with findings.collecting():
-        valid = validation.open("valid") if validation else None
+    train = opened(training, "train", Split.with_class_prompts)
+    valid = opened(validation, "valid", lambda split: with_known_classes(split, train.classes) if train else split)
     if train and valid:
-        valid = with_known_classes(valid, train.classes)
         _warn_of_overlap(train, valid, findings)
     elif train and len(findings.problems) == known_problems:
         _check_without_validation(settings, findings)
+    if train and settings.balance_classes and not train.has_labels:
+        findings.refuse(f"--balance_classes needs classes, and {train.origin} has only captions.", "leave it out.")
     return train, valid
+
+
+def _is_same(first: DataSet, second: DataSet) -> bool:
+    one, other = ((data.folder.path.resolve(), data.named_split or "train") for data in (first, second))
+    return one == other
+
+
+def _offering(data_sets: list[DataSet]) -> list[DataSet]:
+    return [data for data in data_sets if "valid" in data.split_names and not data.named_split]
 
 
 def _warn_of_overlap(train: Split, valid: Split, findings: Findings) -> None:
@@ -62,6 +84,7 @@ def _check_without_validation(settings: TrainSettings, findings: Findings) -> No
         "--eval_steps": settings.eval_steps,
         "--evaluation_strategy": settings.evaluation_strategy not in (None, "no"),
         "--minimum_eval_times": settings.minimum_eval_times,
+        "--early_stopping_patience": settings.early_stopping_patience,
         "--metric_for_best_model": settings.metric_for_best_model,
     }
     for flag in (flag for flag, is_set in needing.items() if is_set):

@@ -1,49 +1,17 @@
-"""Checks of settings against each other, the device and the model."""
+"""Checks of settings against the device, the model and the data."""
 
 from __future__ import annotations
 
-import importlib.util
-import os
-
 from ernie_vil_ft.core.errors import Findings
 from ernie_vil_ft.core.installation import choose_device, idle_gpu_warnings
-from ernie_vil_ft.core.model_source import TINY_TEXT_POSITIONS, ModelSource
-from ernie_vil_ft.core.train_settings import BATCH_FIELDS, DEFAULT_TEXT_LENGTH, TrainSettings
+from ernie_vil_ft.core.machine import available_cores, gpus
+from ernie_vil_ft.core.model_shape import Tower
+from ernie_vil_ft.core.ranks import Ranks
+from ernie_vil_ft.core.text import counted
+from ernie_vil_ft.core.train_settings import DEFAULT_TEXT_LENGTH, TrainSettings
 from ernie_vil_ft.data.split import Split
 
-_REPORTER_MODULES = {"visualdl": "visualdl", "tensorboard": "tensorboardX", "wandb": "wandb"}
-
-
-def check_flags(settings: TrainSettings, findings: Findings) -> None:
-    for name in settings.label_names:
-        if name not in (*BATCH_FIELDS, "index"):
-            findings.refuse(
-                f'--label_names "{name}" is not a field of a batch.',
-                'leave it out, or use "index" as the upstream script does.',
-                f"The fields are {', '.join(BATCH_FIELDS)}.",
-            )
-    for name in ("checkpoint_path", "model_type"):
-        if getattr(settings, name):
-            findings.warn(f"--{name} has no effect, as in the upstream script. The model comes from --model.")
-    for target in settings.report_to:
-        if target not in ("none", "all", *_REPORTER_MODULES):
-            findings.refuse(f'--report_to "{target}" is unknown.', f"use none, all, {', '.join(_REPORTER_MODULES)}.")
-        elif target in ("none", "all") and len(settings.report_to) > 1:
-            findings.refuse(f'--report_to "{target}" is given with other values.', "give it alone, or leave it out.")
-        elif target in _REPORTER_MODULES and importlib.util.find_spec(_REPORTER_MODULES[target]) is None:
-            findings.refuse(
-                f"--report_to {target} needs a package that is not installed.",
-                f"pip install {_REPORTER_MODULES[target]}",
-            )
-    for steps, strategy in (("eval_steps", "evaluation_strategy"), ("save_steps", "save_strategy")):
-        if getattr(settings, steps) and getattr(settings, strategy) not in (None, "steps"):
-            findings.warn(f"--{steps} has no effect with --{strategy} {getattr(settings, strategy)}.")
-    if settings.overwrite_output_dir and settings.resume:
-        findings.refuse("--resume and --overwrite_output_dir exclude each other.", "give one of them.")
-    if (processes := os.environ.get("PADDLE_TRAINERS_NUM", "1")) != "1":
-        findings.refuse(
-            f"The launcher started {processes} processes, but training uses one device.", "start one process."
-        )
+_FIRST_WITH_BF16 = 8
 
 
 def resolve_device(settings: TrainSettings, findings: Findings) -> str:
@@ -55,16 +23,58 @@ def resolve_device(settings: TrainSettings, findings: Findings) -> str:
     if settings.device is None and not settings.no_cuda:
         for warning in idle_gpu_warnings():
             findings.warn(warning)
-    halves = [flag for flag, is_set in (("--fp16", settings.fp16), ("--bf16", settings.bf16)) if is_set]
-    if len(halves) > 1:
-        findings.refuse("--fp16 and --bf16 exclude each other.", "give one of them.")
-    elif halves and device == "cpu":
-        findings.refuse(f"{halves[0]} needs a GPU, and the device is the CPU.", "leave it out.")
+    if settings.fp16 != settings.bf16 and device == "cpu":
+        flag = "--fp16" if settings.fp16 else "--bf16"
+        findings.refuse(f"{flag} needs a GPU, and the device is the CPU.", f"leave it out, or pass {flag} false.")
+    elif settings.bf16 and device != "cpu":
+        chosen = device.partition(":")[2]
+        oldest = min(gpu.generation for gpu in ([gpus()[int(chosen)]] if chosen else gpus()))
+        if oldest < _FIRST_WITH_BF16:
+            findings.refuse(f"--bf16 needs compute capability 8, and a GPU here has {oldest}.", "use --fp16.")
     return device
 
 
-def resolve_text_length(settings: TrainSettings, model: ModelSource | None, findings: Findings) -> int:
-    positions = model.folder.text_positions if model and model.folder else TINY_TEXT_POSITIONS
+def resolve_ranks(settings: TrainSettings, device: str, findings: Findings) -> Ranks:
+    """Those that a launcher has started, or else those that --nproc asks for."""
+    ranks = Ranks.from_launcher()
+    if ranks.count == 1:
+        ranks = Ranks(0, settings.nproc or 1, settings.nproc or 1)
+    elif settings.nproc not in (None, ranks.on_this_machine):
+        findings.refuse(
+            f"--nproc is {settings.nproc}, but the launcher started {ranks.on_this_machine} on this machine.",
+            "leave it out, or make them agree.",
+        )
+    here, cores = ranks.on_this_machine, available_cores()
+    asked = f"--nproc {here}" if settings.nproc else f"The launcher's --nproc_per_node {here}"
+    if ranks.count > 1 and ":" in device:
+        findings.refuse(
+            f"--device {device} names one GPU, but {ranks.count} processes need one each.",
+            "use --device gpu, and choose GPUs with CUDA_VISIBLE_DEVICES.",
+        )
+    elif device != "cpu" and here > len(gpus()):
+        findings.refuse(f"{asked} is more than the {counted(len(gpus()), 'visible GPU')}.", f"use {len(gpus())}.")
+    elif device == "cpu" and here > 2 * cores:
+        findings.refuse(f"{asked} is far more than the {counted(cores, 'CPU core')}.", f"use {cores} or fewer.")
+    elif device == "cpu" and here > cores:
+        findings.warn(f"{asked} is more than the {counted(cores, 'CPU core')}, which only slows training down.")
+    return ranks
+
+
+def check_blocks(settings: TrainSettings, towers: dict[str, Tower], findings: Findings) -> None:
+    for name, tower in towers.items():
+        if (settings.last_blocks(name) or 0) > tower.blocks:
+            findings.refuse(
+                f"--{name}_blocks {settings.last_blocks(name)} is more than the {name} tower's {tower.blocks} blocks.",
+                f"use {tower.blocks} or fewer.",
+            )
+    narrowest = min(tower.width for tower in towers.values())
+    if (settings.lora_rank or 0) > narrowest:
+        findings.refuse(
+            f"--lora_rank {settings.lora_rank} is more than the model's width, {narrowest}.", "use 4 to 64."
+        )
+
+
+def resolve_text_length(settings: TrainSettings, positions: int, findings: Findings) -> int:
     if settings.max_seq_len and settings.max_seq_len > positions:
         findings.refuse(
             f"--max_seq_len {settings.max_seq_len} is more than the model's {positions} positions.",

@@ -14,7 +14,7 @@ _RELEASED_WIDTH = 768
 _TINY_RATE = 1e-3
 _GENTLEST_FIT = 0.01
 # At the released width, for a badly aligned model. A well aligned one gets half.
-_RATES = {"text": 1e-5, "full": 5e-6}
+_RATES = {"text": 1e-5, "full": 5e-6, "lora": 2e-4}
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,14 @@ def skill(scores: dict[str, Any], split: Split) -> float:
 def choose_approach(plan: Plan, base_skill: float, width: int) -> Approach:
     settings, is_random = plan.settings, plan.model.is_tiny
     is_good = base_skill >= _WELL_ALIGNED and not is_random
-    from_scratch = is_random and settings.tune == "full"
+    kind = settings.tune if settings.tune == "lora" or settings.tunes("image") else "text"
+    from_scratch = is_random and kind == "full"
     # Free captions would let the fit reshape every direction of a good model, where classes touch only a few.
     usually_fits = not from_scratch and (not is_good or bool(plan.train.classes) or plan.train.captions_repeat)
-    fits = usually_fits if settings.align is None else settings.align
+    fits = usually_fits and settings.tunes("text") if settings.align is None else settings.align
     strength = 0.0 if not fits else 1.0 if is_random else max((1 - base_skill) ** 2, _GENTLEST_FIT)
     # Adam moves every weight by about the rate, so the effect of a step grows with the width.
-    usual = _TINY_RATE if from_scratch else _RATES[settings.tune] * _RELEASED_WIDTH / width / (2 if is_good else 1)
+    usual = _TINY_RATE if from_scratch else _RATES[kind] * _RELEASED_WIDTH / width / (2 if is_good else 1)
     rate = settings.learning_rate or usual
     state = "starts from random weights" if is_random else f"is {'well' if is_good else 'badly'} aligned with this data"
     first = f"the text pooler is fitted at {strength:.0%} strength, then " if fits else ""

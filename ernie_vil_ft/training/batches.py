@@ -7,18 +7,23 @@ outlive the run, and it has none on Windows or macOS.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice, tee
 from typing import Any, Callable
 
 import numpy as np
-import paddle
-from numpy.typing import NDArray
 
 from ernie_vil_ft.core.parallel import map_ahead
+from ernie_vil_ft.core.ranks import Ranks
 from ernie_vil_ft.data.batching import Batching, pair_up
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.media.preprocess import normalise, random_crops
+from ernie_vil_ft.media.preprocess import Pixels, View, crop_to, random_views
 from ernie_vil_ft.model.encoder import Encoder, Vectors
+
+# `matches` spans all processes. `input_ids` and either `pixel_values` (each row's frames, as bytes) or
+# `image_features` hold this process's share.
+Batch = dict[str, Any]
+_MOST_ROWS_AHEAD = 256
 
 
 @dataclass(frozen=True)
@@ -29,24 +34,41 @@ class TrainingSet:
     batching: Batching
     encoder: Encoder
     image_vectors: Vectors | None = None
+    augment: str = "crop"
+    ranks: Ranks = field(default_factory=Ranks)
 
     def __len__(self) -> int:
         return len(self.split)
 
-    def batch(self, rows: list[int], random: np.random.Generator) -> dict[str, NDArray[Any]]:
+    def batches(self, epoch: int, first: int = 0, workers: int = 0) -> Iterator[Batch]:
+        rows = self.batching.epoch(epoch)
+        outlines, ahead = tee(self._outline(rows[place].tolist(), epoch, place) for place in range(first, len(rows)))
+        # Rows, not batches, go to the threads: all of them then work on the next batch, and little waits in memory.
+        rows_ahead = min(self.batching.batch_size // self.ranks.count, _MOST_ROWS_AHEAD)
+        wanted = (picture for _, pictures in ahead for picture in pictures)
+        clips = map_ahead(self._frames, wanted, workers, ahead=1 + rows_ahead // max(workers, 1))
+        try:
+            for batch, pictures in outlines:
+                yield {**batch, "pixel_values": list(islice(clips, len(pictures)))} if pictures else batch
+        finally:
+            clips.close()
+
+    def _outline(self, rows: list[int], epoch: int, place: int) -> tuple[Batch, list[tuple[int, View | None]]]:
+        """Every process draws for the whole batch, so that their number changes no caption or crop."""
+        random = self.batching.random(epoch, place)
         captions, matches = pair_up(self.split, rows, random)
-        texts: dict[str, NDArray[Any]] = {
-            "input_ids": self.encoder.input_ids(captions),
-            "matches": matches.astype(np.float32),
-        }
+        batch = {"input_ids": self.encoder.input_ids(self._own(captions)), "matches": matches}
         if self.image_vectors is not None:
-            return {"image_features": self.image_vectors[rows], **texts}
-        clips = [random_crops(self.split.samples[row].pictures(), self.encoder.images, random) for row in rows]
-        pixels = normalise(np.stack([frame for clip in clips for frame in clip]), self.encoder.images)
-        if len(pixels) == len(rows):
-            return {"pixel_values": pixels, **texts}
-        frames_of_row = np.repeat(np.eye(len(rows), dtype=np.float32), [len(clip) for clip in clips], axis=1)
-        return {"pixel_values": pixels, "frames_of_row": frames_of_row, **texts}
+            return {**batch, "image_features": self.image_vectors[self._own(rows)]}, []
+        return batch, self._own(list(zip(rows, random_views(len(rows), self.augment, random))))
+
+    def _own(self, items: list[Any]) -> list[Any]:
+        share = self.ranks.share(len(items))
+        return items[share.start : share.stop] or items[:1]
+
+    def _frames(self, wanted: tuple[int, View | None]) -> Pixels:
+        row, view = wanted
+        return np.stack([crop_to(view, frame, self.encoder.images) for frame in self.split.samples[row].pictures()])
 
 
 @dataclass(frozen=True)
@@ -58,17 +80,10 @@ class BatchLoader:
     finished_updates: Callable[[], int]
 
     def __len__(self) -> int:
-        return self.data.batching.batches_per_epoch
+        return self.data.batching.updates_per_epoch
 
-    def __iter__(self) -> Iterator[dict[str, paddle.Tensor]]:
-        batching = self.data.batching
-        epoch, done = divmod(self.finished_updates(), batching.updates_per_epoch)
-        first, rows = done * batching.accumulation, batching.epoch(epoch)
-
-        def build(place: int) -> dict[str, NDArray[Any]]:
-            return self.data.batch(rows[place].tolist(), batching.random(epoch, place))
-
+    def __iter__(self) -> Iterator[Batch]:
+        epoch, done = divmod(self.finished_updates(), len(self))
         # After a resume the Trainer draws the batches that it has had, and throws them away.
-        yield from [{}] * first
-        for batch in map_ahead(build, range(first, len(rows)), self.workers, ahead=1):
-            yield {name: paddle.to_tensor(values) for name, values in batch.items()}
+        yield from [{}] * done
+        yield from self.data.batches(epoch, done, self.workers)

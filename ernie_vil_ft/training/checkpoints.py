@@ -2,60 +2,70 @@
 
 from __future__ import annotations
 
+import errno
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Callable
 
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
-from ernie_vil_ft.core.errors import refusal
-from ernie_vil_ft.core.files import flush_to_disk, read_json_object, write_json
+from ernie_vil_ft.core.errors import InputError, refusal
+from ernie_vil_ft.core.files import flush_to_disk
 from ernie_vil_ft.core.model_folder import CONFIG
-from ernie_vil_ft.core.run_folder import BEST_WEIGHTS, PROGRESS, checkpoints_in, run_files, step_of
-from ernie_vil_ft.training.validation import Progress
+from ernie_vil_ft.core.run_folder import checkpoints_in, run_files, step_of
 
 _DRAFT, _DISCARDED = ".ernie-ft-draft", ".ernie-ft-discarded"
 
 
-@contextmanager
-def _draft(output: Path) -> Iterator[Path]:
-    draft = output / _DRAFT
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir()
-    try:
-        yield draft
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+@dataclass
+class Checkpoints:
+    """The stock Trainer writes in place, and in a single process never removes old ones.
 
+    `merits` gives the score of each step that has one, the higher the better.
+    """
 
-def _flush_all(folder: Path) -> None:
-    for path in folder.iterdir():
-        flush_to_disk(path)
+    output: Path
+    limit: int | None = None
+    merits: Callable[[], dict[int, float]] = dict
+    _unconfirmed: Path | None = None
 
+    @contextmanager
+    def writing(self, step: int) -> Iterator[Path]:
+        with _draft(self.output) as draft:
+            yield draft
+            _flush_all(draft)
+            self.discard_from(step)
+            self._unconfirmed = draft.rename(self.output / f"checkpoint-{step}")
 
-def discard(checkpoint: Path) -> None:
-    """Renamed first, so that a kill leaves no part of it under a checkpoint's name."""
-    bin_folder = checkpoint.parent / _DISCARDED
-    shutil.rmtree(bin_folder, ignore_errors=True)
-    checkpoint.rename(bin_folder)
-    shutil.rmtree(bin_folder)
+    def discard_from(self, step: int) -> None:
+        for outdated in reversed([one for one in checkpoints_in(self.output) if step_of(one) >= step]):
+            _discard(outdated)
 
+    def confirm_newest(self) -> None:
+        """Old ones go only once the newest has given a finite loss: its weights may be finite and still overflow."""
+        if self._unconfirmed:
+            self._unconfirmed = None
+            self.remove_old()
 
-@contextmanager
-def writing_checkpoint(output: Path, step: int, limit: int | None) -> Iterator[Path]:
-    """The stock Trainer writes in place, and in a single process never removes old checkpoints."""
-    with _draft(output) as draft:
-        yield draft
-        _flush_all(draft)
-        # They are left from before a resume from an earlier step.
-        for outdated in (one for one in checkpoints_in(output) if step_of(one) >= step):
-            discard(outdated)
-        draft.rename(output / f"checkpoint-{step}")
-    for old in checkpoints_in(output)[:-limit] if limit else []:
-        discard(old)
+    def remove_old(self) -> None:
+        found, merits = checkpoints_in(self.output), self.merits()
+        if not self.limit or not found:
+            return
+        scored = [one for one in found if step_of(one) in merits]
+        kept = {found[-1], max(scored, key=lambda one: (merits[step_of(one)], step_of(one)), default=found[-1])}
+        others = [one for one in reversed(found) if one not in kept]
+        for old in others[max(0, self.limit - len(kept)) :]:
+            _discard(old)
+
+    def diverged(self, what: str, rate: float) -> InputError:
+        if self._unconfirmed:
+            _discard(self._unconfirmed)
+        good = checkpoints_in(self.output)
+        kept = f"The last good checkpoint is {good[-1]}." if good else "There is no checkpoint from before that."
+        return refusal(f"{what}. {kept}", f"start again with a lower --learning_rate than {rate:g}.")
 
 
 @contextmanager
@@ -71,19 +81,33 @@ def writing_final_model(output: Path) -> Iterator[Path]:
             path.replace(output / path.name)
 
 
-def write_progress(progress: Progress, checkpoint: Path) -> None:
-    known = {one.name: getattr(progress, one.name) for one in fields(progress) if one.name != "best_weights"}
-    write_json(checkpoint / PROGRESS, known)
-    if progress.best_weights:
-        save_file(progress.best_weights, str(checkpoint / BEST_WEIGHTS))
-
-
-def read_progress(checkpoint: Path) -> Progress:
-    fix = "resume from an earlier checkpoint."
+@contextmanager
+def _draft(output: Path) -> Iterator[Path]:
+    draft = output / _DRAFT
+    for left_by_a_kill in (draft, output / _DISCARDED):
+        shutil.rmtree(left_by_a_kill, ignore_errors=True)
     try:
-        progress = Progress(**read_json_object(checkpoint / PROGRESS, fix))
-        if progress.best_step is not None:
-            progress.best_weights = load_file(str(checkpoint / BEST_WEIGHTS))
-    except (TypeError, OSError, SafetensorError) as error:
-        raise refusal(f"{checkpoint} is damaged: {error}", fix) from error
-    return progress
+        draft.mkdir()
+        yield draft
+    except (OSError, SafetensorError) as error:
+        if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise refusal(
+            f"The model cannot be written to {output}: {error}. Checkpoints so far are kept.",
+            "free some disk space, and run again with --resume.",
+        ) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _flush_all(folder: Path) -> None:
+    for path in folder.iterdir():
+        flush_to_disk(path)
+
+
+def _discard(checkpoint: Path) -> None:
+    """Renamed first, so that a kill leaves no part of it under a checkpoint's name."""
+    bin_folder = checkpoint.parent / _DISCARDED
+    shutil.rmtree(bin_folder, ignore_errors=True)
+    checkpoint.rename(bin_folder)
+    shutil.rmtree(bin_folder)

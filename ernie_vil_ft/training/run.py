@@ -3,168 +3,230 @@
 from __future__ import annotations
 
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 import paddle
-from paddlenlp.trainer import TrainingArguments
 
-from ernie_vil_ft.core.errors import Findings
+from ernie_vil_ft.core.errors import Findings, Interrupted, refusal
 from ernie_vil_ft.core.files import sole_writer, write_json
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.core.run_folder import RESULTS, TRAINER_STATE, checkpoints_in
-from ernie_vil_ft.core.run_record import RunRecord
+from ernie_vil_ft.core.run_folder import METRICS, RECIPE, RESULTS, TRAINER_STATE
+from ernie_vil_ft.core.stopping import stop_requests, stopping_at_once
+from ernie_vil_ft.core.text import counted
 from ernie_vil_ft.core.train_settings import names_with
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.inference.evaluate import candidate_classes, embed_samples, score_split
+from ernie_vil_ft.inference.evaluate import candidate_classes, score_split
 from ernie_vil_ft.model.caption_checks import check_captions
 from ernie_vil_ft.model.download import fetch
 from ernie_vil_ft.model.encoder import Encoder, Vectors
 from ernie_vil_ft.model.runtime import use_device
 from ernie_vil_ft.model.storage import load_encoder, save_encoder
 from ernie_vil_ft.model.tiny import build_tiny
+from ernie_vil_ft.preflight.flag_checks import check_lowest_rate
 from ernie_vil_ft.preflight.plan import Plan
+from ernie_vil_ft.preflight.recipe import recipe_text
 from ernie_vil_ft.training.adapting import choose_approach, skill
 from ernie_vil_ft.training.alignment import fit_pooler
+from ernie_vil_ft.training.arguments import read_state, training_arguments
 from ernie_vil_ft.training.batches import TrainingSet
-from ernie_vil_ft.training.callbacks import StepHooks
-from ernie_vil_ft.training.checkpoints import discard, read_progress, write_progress, writing_final_model
+from ernie_vil_ft.training.callbacks import Flow, MetricsFile
+from ernie_vil_ft.training.checkpoints import Checkpoints, writing_final_model
 from ernie_vil_ft.training.loss import clamp_temperature
+from ernie_vil_ft.training.progress import Progress, restore_progress, write_progress
+from ernie_vil_ft.training.team import Team
 from ernie_vil_ft.training.trainer import ErnieViLTrainer
-from ernie_vil_ft.training.validation import Progress, Validator
+from ernie_vil_ft.training.tuned_parts import prepare_for_tuning
+from ernie_vil_ft.training.validation import Validator, embed_together
 
 _PROBE_SAMPLES, _ALIGNMENT_SAMPLES = 256, 10_000
 
 
 def run_plan(plan: Plan, observer: Observer, started: float) -> dict[str, Any]:
     use_device(str(plan.settings.device))
-    # Optimizer state is keyed by generated names, which must not depend on what this process built before.
-    with paddle.utils.unique_name.guard():
-        run = _Run(plan, observer, started)
+    team = Team.join(str(plan.settings.device))
+    _require_one_plan(plan, team)
+    # The optimizer numbers its state from counters, which must not depend on what this process built before.
+    with paddle.utils.unique_name.guard(), stopping_at_once():
+        run = Run(plan, team, observer, started)
         if plan.settings.test_only:
             return run.score_only()
-        with sole_writer(plan.output, "--output_dir"):
+        with sole_writer(plan.output, "--output_dir") if team.leads else nullcontext():
             return run.train()
 
 
-class _Run:
-    def __init__(self, plan: Plan, observer: Observer, started: float) -> None:
-        self.plan, self.settings, self.observer, self.started = plan, plan.settings, observer, started
-        self.warnings = list(plan.warnings)
+def _require_one_plan(plan: Plan, team: Team) -> None:
+    local = (*names_with("harmless"), "model_name_or_path")
+    facts = {
+        "data": plan.data_fingerprint,
+        "checkpoints": plan.checkpoint.name if plan.checkpoint else "",
+        "settings": [value for name, value in vars(plan.settings).items() if name not in local or "save_st" in name],
+    }
+    if differing := [name for name, fact in facts.items() if not team.agrees_on(repr(fact))]:
+        raise refusal(
+            f"The {team.count} processes do not see the same {' or '.join(differing)}.",
+            "give every machine the same command and data, and --per_device_train_batch_size if their memory "
+            "differs. To resume, each needs the checkpoint.",
+        )
+
+
+class Run:
+    def __init__(self, plan: Plan, team: Team, observer: Observer, started: float) -> None:
+        self.plan, self.settings, self.team, self.observer, self.started = plan, plan.settings, team, observer, started
+        self.warnings, self.record = list(plan.warnings), plan.record()
         findings = Findings()
         captions = list(dict.fromkeys([*plan.train.captions, *(plan.valid.captions if plan.valid else [])]))
         self.encoder = _load_model(plan, captions, findings)
         check_captions(self.encoder, captions, plan.train.classes, findings)
+        self.state = read_state(plan.checkpoint)
+        network, step = self.encoder.network, self.state.global_step
+        self.progress = restore_progress(network, step, plan.checkpoint) if plan.checkpoint else Progress()
         self.validator = None
         if plan.valid:
             classes = candidate_classes(plan.valid, plan.train.classes, findings)
-            self.validator = Validator(self.encoder, plan.valid, classes, self.settings, observer)
+            self.validator = Validator(self.encoder, plan.valid, classes, self.settings, team, observer, self.progress)
+        merits = self.validator.merits if self.validator else dict
+        self.checkpoints = Checkpoints(plan.output, self.settings.save_total_limit, merits)
         self.train_images: Vectors | None = None
         for warning in findings.warnings:
-            self._warn(warning)
+            self.warn(warning)
 
     def score_only(self) -> dict[str, Any]:
         assert self.validator
         self.validator.score_base(may_be_kept=False)
-        return self._result(0, self.validator.progress.before, 0)
+        return self._result(0, self.progress.before, 0)
 
     def train(self) -> dict[str, Any]:
-        plan, validator = self.plan, self.validator
-        if validator and plan.checkpoint:
-            validator.progress = read_progress(plan.checkpoint)
-        elif validator:
-            validator.score_base(may_be_kept=not plan.model.is_tiny)
-        if self.settings.tune == "text":
-            self.train_images = embed_samples(self.encoder, plan.train.samples, "Encoding", self.observer)
-        record = plan.record() if plan.checkpoint else self._adapt()
-        if not plan.checkpoint or plan.checkpoint.resolve().parent != plan.output.resolve():
-            # As late as can be: up to here, a failure leaves the earlier run whole.
-            for earlier in checkpoints_in(plan.output):
-                discard(earlier)
-        trainer = self._tune(record)
-
-        after, kept_step = validator.keep_best() if validator else (None, plan.steps)
-        if kept_step == 0:
-            self._warn(
-                f"Every epoch scored worse than the base model, so {plan.output} holds the base weights. "
-                "Try a lower --learning_rate; --load_best_model_at_end false keeps the last epoch all the same."
-            )
-        with writing_final_model(plan.output) as draft:
-            save_encoder(self.encoder, record, draft)
-            trainer.state.save_to_json(str(draft / TRAINER_STATE))
-            result = self._result(trainer.state.global_step, after, kept_step)
-            write_json(draft / RESULTS, result)
-        return result
-
-    def _adapt(self) -> RunRecord:
         plan = self.plan
-        if self.validator and self.validator.progress.before:
-            base_skill = skill(self.validator.progress.before, self.validator.split)
+        if self.validator and not plan.checkpoint:
+            self.validator.score_base(may_be_kept=not plan.model.is_tiny)
+        if not self.settings.tunes("image"):
+            self.train_images = embed_together(self.encoder, plan.train.samples, "Encoding", self.team, self.observer)
+        if not plan.checkpoint:
+            self._adapt()
+        goes_on_in_place = plan.checkpoint and plan.checkpoint.resolve().parent == plan.output.resolve()
+        if self.team.leads and not goes_on_in_place:
+            # As late as can be: up to here, a failure leaves the earlier run whole.
+            self.checkpoints.discard_from(0)
+        with stop_requests() as is_stop_asked:
+            self._tune(is_stop_asked)
+            return self._finish()
+
+    def trainer(self, callbacks: list[Any]) -> ErnieViLTrainer:
+        plan, augment = self.plan, str(self.settings.augment)
+        return ErnieViLTrainer(
+            self.encoder.network,
+            args=training_arguments(plan, self.record.settings["learning_rate"]),
+            train_dataset=TrainingSet(plan.train, plan.batching, self.encoder, self.train_images, augment, self.team),
+            supervisor=self,
+            micro_batch=plan.micro_batch,
+            lowest_rate=self.settings.min_learning_rate,
+            callbacks=callbacks,
+        )
+
+    def validate(self, step: int, training_loss: float | None) -> dict[str, float]:
+        epoch = step / self.plan.batching.updates_per_epoch
+        return self.validator.score_step(step, epoch, training_loss) if self.validator else {}
+
+    def save_into(self, folder: Path, step: int) -> None:
+        self._save_model(folder)
+        write_progress(self.progress, self.encoder.network, step, folder)
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
+        self.observer.warn(text)
+
+    def _adapt(self) -> None:
+        plan = self.plan
+        if self.validator and self.progress.before:
+            base_skill = skill(self.progress.before, self.validator.split)
         else:
             probe, images = self._training_sample(_PROBE_SAMPLES)
             base_skill = skill(score_split(self.encoder, probe, images, probe.classes), probe)
-        width = self.encoder.network.config.text_config.hidden_size
-        approach = choose_approach(plan, base_skill, width)
+        approach = choose_approach(plan, base_skill, self.encoder.network.config.text_config.hidden_size)
+        findings = Findings()
+        check_lowest_rate(self.settings, approach.learning_rate, findings)
+        findings.raise_problems()
         self.observer.note(approach.reason)
         if approach.fit_strength:
             sample, images = self._training_sample(_ALIGNMENT_SAMPLES)
             fit_pooler(self.encoder, sample, images, approach.fit_strength, self.settings.seed, self.observer)
-        return plan.record(learning_rate=approach.learning_rate, align=approach.fit_strength > 0)
+        self.record = plan.record(learning_rate=approach.learning_rate, align=approach.fit_strength > 0)
 
     def _training_sample(self, limit: int) -> tuple[Split, Vectors]:
         train = self.plan.train
-        rows = np.sort(np.random.default_rng(self.settings.seed).permutation(len(train))[:limit])
+        # Drawn as an epoch is, so that weights and balancing hold for the fit too.
+        rows = np.sort(np.concatenate(replace(self.plan.batching, drop_last=False).epoch(0))[:limit])
         part = replace(train, samples=[train.samples[row] for row in rows])
         if self.train_images is not None:
             return part, self.train_images[rows]
-        return part, embed_samples(self.encoder, part.samples, "Encoding", self.observer)
+        distinct, places = np.unique(rows, return_inverse=True)
+        samples = [train.samples[row] for row in distinct]
+        return part, embed_together(self.encoder, samples, "Encoding", self.team, self.observer)[places]
 
-    def _tune(self, record: RunRecord) -> ErnieViLTrainer:
-        plan, validator = self.plan, self.validator
+    def _has_stalled(self) -> bool:
+        return bool(self.validator and self.validator.has_stalled())
 
-        def save_into(folder: Path) -> None:
-            save_encoder(self.encoder, record, folder)
-            write_progress(validator.progress if validator else Progress(), folder)
-
-        def validate(step: int) -> dict[str, float]:
-            assert validator
-            losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
-            return validator.score_step(step, step / plan.batching.updates_per_epoch, losses[-1] if losses else None)
-
+    def _tune(self, is_stop_asked: Callable[[], bool]) -> None:
+        plan, metrics = self.plan, MetricsFile(self.plan.output / METRICS, self.progress.base_metrics)
         with self.observer.progress("Training", plan.steps, "update") as advance:
-            trainer = ErnieViLTrainer(
-                self.encoder.network,
-                args=_training_arguments(record.settings, scores=validator is not None),
-                train_dataset=TrainingSet(plan.train, plan.batching, self.encoder, self.train_images),
-                validate=validate if validator else None,
-                save_into=save_into,
-                callbacks=[StepHooks(advance)],
-            )
-            if plan.checkpoint:
-                trainer.state = trainer.state.load_from_json(str(plan.checkpoint / TRAINER_STATE))
-                advance(trainer.state.global_step)
+            saves_last = self.settings.save_strategy == "epoch"
+            flow = Flow(advance, lambda: self.team.any(is_stop_asked()), self._has_stalled, saves_last)
+            advance(self.state.global_step)
+            if self.team.leads:
+                metrics.start(self.state)
             # Resumed at its last step, the Trainer would make one update too many.
-            if trainer.state.global_step < plan.steps:
+            if self.state.global_step < plan.steps and not self._has_stalled():
+                trainer = self.trainer([flow, metrics] if self.team.leads else [flow])
                 trainer.train(str(plan.checkpoint) if plan.checkpoint else None)
-        return trainer
+                self.state = trainer.state
+        if self.team.leads:
+            self.checkpoints.remove_old()
+        if flow.was_interrupted:
+            self.team.wait()
+            step = self.state.global_step
+            raise Interrupted(
+                f"Stopped after update {step} of {plan.steps}, and saved {plan.output / f'checkpoint-{step}'}. "
+                "To go on, run the same command with --resume."
+            )
 
-    def _warn(self, text: str) -> None:
-        self.warnings.append(text)
-        self.observer.warn(text)
+    def _finish(self) -> dict[str, Any]:
+        plan, steps = self.plan, self.state.global_step
+        if steps < plan.steps:
+            scorings = counted(self.settings.early_stopping_patience or 0, "scoring")
+            self.observer.note(f"Stopped early, at update {steps} of {plan.steps}: {scorings} brought no gain.")
+        after, kept_step = self.validator.keep_best() if self.validator else (None, steps)
+        if kept_step == 0:
+            self.warn(
+                f"Every epoch scored worse than the base model, so {plan.output} holds the base weights. "
+                "Try a lower --learning_rate; --load_best_model_at_end false keeps the last epoch all the same."
+            )
+        if not self.team.leads:
+            return self._result(steps, after, kept_step)
+        with writing_final_model(plan.output) as draft:
+            self._save_model(draft)
+            self.state.save_to_json(str(draft / TRAINER_STATE))
+            result = self._result(steps, after, kept_step)
+            write_json(draft / RESULTS, result)
+        return result
+
+    def _save_model(self, folder: Path) -> None:
+        save_encoder(self.encoder, self.record, folder)
+        (folder / RECIPE).write_text(recipe_text(self.record.settings), encoding="utf-8")
 
     def _result(self, steps: int, after: dict[str, Any] | None, kept_step: int) -> dict[str, Any]:
-        progress = self.validator.progress if self.validator else Progress()
         return {
             **self.plan.outline(),
             "steps": steps,
             "kept_step": kept_step,
             "seconds": time.monotonic() - self.started,
             "warnings": self.warnings,
-            "before": progress.before,
+            "before": self.progress.before,
             "after": after,
-            "history": progress.history,
+            "history": self.progress.history,
         }
 
 
@@ -176,23 +238,6 @@ def _load_model(plan: Plan, captions: list[str], findings: Findings) -> Encoder:
     else:
         encoder = load_encoder(fetch(plan.model), findings, settings.max_seq_len)
     encoder.image_batch = settings.per_device_eval_batch_size
-    network = encoder.network
-    clamp_temperature(network)
-    for parameter in network.vision_model.parameters():
-        parameter.stop_gradient = settings.tune == "text"
-    # A caption is encoded once for all its images, so dropout would push them all the same wrong way.
-    for layer in network.text_model.sublayers():
-        if isinstance(layer, paddle.nn.Dropout):
-            layer.p = 0.0
-        elif isinstance(layer, paddle.nn.MultiHeadAttention):
-            layer.dropout = 0.0
+    clamp_temperature(encoder.network)
+    prepare_for_tuning(encoder.network, settings)
     return encoder
-
-
-def _training_arguments(settings: dict[str, Any], scores: bool) -> TrainingArguments:
-    given = {name: settings[name] for name in names_with("trainer") if settings[name] is not None}
-    given = {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
-    if not scores:
-        given["evaluation_strategy"] = "no"
-    device = settings["device"].partition(":")[0]
-    return TrainingArguments(**given, device=device, label_names=[], remove_unused_columns=False, disable_tqdm=True)

@@ -2,38 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import paddle
 
-from ernie_vil_ft.core.errors import refusal
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.train_settings import TrainSettings
 from ernie_vil_ft.data.batching import Batching, pair_up
-from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.inference.evaluate import embed_samples, score_split
 from ernie_vil_ft.model.encoder import Encoder, Vectors
-from ernie_vil_ft.model.storage import Weights, set_weights, trainable_weights
+from ernie_vil_ft.model.storage import set_weights, weights_named
 from ernie_vil_ft.training.loss import contrastive_loss
+from ernie_vil_ft.training.progress import Progress, Scores
+from ernie_vil_ft.training.team import Team
+from ernie_vil_ft.training.tuned_parts import changeable_names
 
-Scores = dict[str, Any]
 _LOSS_BATCH = 256
 
 
-@dataclass
-class Progress:
-    """What a run knows beyond its weights and optimizer. Checkpoints carry it. Step 0 is the base model."""
-
-    before: Scores | None = None
-    last: Scores | None = None
-    best: Scores | None = None
-    best_step: int | None = None
-    best_merit: float | None = None
-    history: list[dict[str, Any]] = field(default_factory=list)
-    best_weights: Weights = field(default_factory=dict, repr=False)
+def embed_together(encoder: Encoder, samples: Sequence[Sample], title: str, team: Team, observer: Observer) -> Vectors:
+    """Each process encodes its share, with no padding or repeats, and all get the whole."""
+    share = team.share(len(samples))
+    own = embed_samples(encoder, samples[share.start : share.stop], title, observer)
+    return own if team.count == 1 else team.gathered(paddle.to_tensor(own), len(samples)).numpy()
 
 
 @dataclass
@@ -42,25 +38,36 @@ class Validator:
     split: Split
     classes: tuple[ClassPrompts, ...]
     settings: TrainSettings
+    team: Team
     observer: Observer
-    progress: Progress = field(default_factory=Progress)
+    progress: Progress
     _images: Vectors | None = None
 
     def score_base(self, may_be_kept: bool) -> None:
-        self.progress.before, metrics = self._score()
+        self.progress.before, self.progress.base_metrics = scores, metrics = self._score()
         self.observer.note(f"Base model: {_listed(metrics)}")
         if may_be_kept:
-            self._keep_if_best(0, self.progress.before, metrics)
+            self._keep_if_best(0, scores, metrics)
 
     def score_step(self, step: int, epoch: float, training_loss: float | None) -> dict[str, float]:
-        progress = self.progress
-        if not progress.history or progress.history[-1]["step"] != step:
-            progress.last, metrics = self._score()
-            self._keep_if_best(step, progress.last, metrics)
-            progress.history.append({"step": step, "epoch": epoch, "training_loss": training_loss, **metrics})
+        scores, metrics = self._score()
+        if math.isfinite(metrics["loss"]):
+            self.progress.last = scores
+            self._keep_if_best(step, scores, metrics)
+            self.progress.history.append({"step": step, "epoch": epoch, "training_loss": training_loss, **metrics})
             trained = "" if training_loss is None else f", training loss {training_loss:.3f}"
             self.observer.note(f"Epoch {epoch:.3g}: {_listed(metrics)}{trained}")
-        return {name: value for name, value in progress.history[-1].items() if name in _METRICS}
+        return metrics
+
+    def merits(self) -> dict[int, float]:
+        return {entry["step"]: self._merit(entry) for entry in self.progress.history}
+
+    def has_stalled(self) -> bool:
+        """From the history alone, so that a resumed run stops where the unbroken one does."""
+        best, idle = -math.inf, 0
+        for merit in self.merits().values():
+            best, idle = (merit, 0) if merit > best + self.settings.early_stopping_threshold else (best, idle + 1)
+        return idle >= (self.settings.early_stopping_patience or math.inf)
 
     def keep_best(self) -> tuple[Scores | None, int]:
         """Put the weights to keep into the model. Returns their scores and step."""
@@ -70,21 +77,25 @@ class Validator:
         set_weights(self.encoder.network, progress.best_weights)
         return progress.best, progress.best_step
 
+    def _merit(self, metrics: dict[str, float]) -> float:
+        name = str(self.settings.metric_for_best_model)
+        return -metrics[name] if name == "loss" else metrics[name]
+
     def _keep_if_best(self, step: int, scores: Scores, metrics: dict[str, float]) -> None:
-        name, progress = str(self.settings.metric_for_best_model), self.progress
-        merit = -metrics[name] if name == "loss" else metrics[name]
+        merit, progress = self._merit(metrics), self.progress
         if self.settings.load_best_model_at_end and (progress.best_merit is None or merit >= progress.best_merit):
             progress.best, progress.best_step, progress.best_merit = scores, step, merit
-            progress.best_weights = trainable_weights(self.encoder.network)
+            progress.best_weights.clear()  # Or two copies would be in memory at once.
+            progress.best_weights = weights_named(self.encoder.network, changeable_names(self.encoder.network))
 
     def _score(self) -> tuple[Scores, dict[str, float]]:
-        if self._images is None or self.settings.tune == "full":
-            self._images = embed_samples(self.encoder, self.split.samples, "Scoring", self.observer)
-        loss = self._loss(self._images)
-        if not np.isfinite(loss):
-            raise refusal(f"The validation loss became {loss}. Checkpoints so far are kept.", "lower --learning_rate.")
+        if self._images is None or self.settings.tunes("image"):
+            self._images = embed_together(self.encoder, self.split.samples, "Scoring", self.team, self.observer)
         scores = score_split(self.encoder, self.split, self._images, self.classes)
-        return scores, {name: value for name, value in {**scores, "loss": loss}.items() if name in _METRICS}
+        metrics = {
+            name: value for name, value in {**scores, "loss": self._loss(self._images)}.items() if name in _METRICS
+        }
+        return scores, dict(zip(metrics, self.team.leaders(list(metrics.values()))))
 
     def _loss(self, images: Vectors) -> float:
         """The training loss, on fixed batches."""

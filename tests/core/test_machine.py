@@ -1,7 +1,7 @@
 import pytest
 
 from ernie_vil_ft.core.cpu_tuning import tuned_environment
-from ernie_vil_ft.core.machine import available_cores
+from ernie_vil_ft.core.machine import available_cores, total_memory
 
 AVX512 = "avx512f avx512dq avx512cd avx512bw avx512vl"
 
@@ -30,3 +30,10 @@ def test_a_container_quota_limits_the_cores(tmp_path):
     assert available_cores(tmp_path) == 1
     (tmp_path / "cpu.max").write_text("max 100000\n")
     assert available_cores(tmp_path) == unlimited
+
+
+def test_a_container_limit_caps_the_memory(tmp_path):
+    (tmp_path / "memory.max").write_text("max\n")
+    assert total_memory(tmp_path) > 2**20
+    (tmp_path / "memory.max").write_text("1048576\n")
+    assert total_memory(tmp_path) == 2**20

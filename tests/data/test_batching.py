@@ -6,12 +6,11 @@ from ernie_vil_ft.data.batching import Batching, pair_up
 from ernie_vil_ft.data.split import Sample, Split
 
 
-@given(st.integers(2, 300), st.integers(2, 64), st.integers(1, 5), st.booleans())
-def test_an_epoch_is_whole_updates_with_each_row_once(samples, size, accumulation, drop_last):
-    assume(size * accumulation <= samples)
-    batches = Batching(samples, size, accumulation, drop_last).epoch(0)
+@given(st.integers(2, 300), st.integers(2, 64), st.booleans())
+def test_an_epoch_is_whole_updates_with_each_row_once(samples, size, drop_last):
+    assume(size <= samples)
+    batches = Batching(samples, size, drop_last).epoch(0)
     rows = np.concatenate(batches).tolist()
-    assert len(batches) % accumulation == 0
     assert all(1 <= len(batch) <= size for batch in batches)
     assert len(set(rows)) == len(rows) == (len(batches) * size if drop_last else samples)
 

@@ -4,7 +4,7 @@ from paddlenlp.transformers import ErnieViLImageProcessor
 from PIL import Image
 
 from ernie_vil_ft.core.model_folder import ImageSettings
-from ernie_vil_ft.media.preprocess import centre_crop, normalise, random_crops
+from ernie_vil_ft.media.preprocess import centre_crop, crop_to, normalise, random_views
 from support import picture
 
 
@@ -20,6 +20,16 @@ def test_equals_the_stock_processor(size):
 @pytest.mark.parametrize("size", [(1, 1), (1, 60_000), (60_000, 2)])
 def test_any_shape_gives_a_square(size):
     image, settings = Image.new("RGB", size, "red"), ImageSettings()
-    for crop in (centre_crop(image, settings), *random_crops([image], settings, np.random.default_rng(0))):
+    for crop in (
+        crop_to(view, image, settings) for view in [None, *random_views(2, "crop-flip", np.random.default_rng(0))]
+    ):
         assert crop.shape == (224, 224, 3)
         assert (crop == (255, 0, 0)).all()
+
+
+@pytest.mark.parametrize(("augment", "flips"), [("crop", {False}), ("crop-flip", {False, True})])
+def test_only_crop_flip_mirrors(augment, flips):
+    brighter_to_the_right = Image.linear_gradient("L").rotate(90).convert("RGB")
+    views = random_views(20, augment, np.random.default_rng(0))
+    crops = [crop_to(view, brighter_to_the_right, ImageSettings()) for view in views]
+    assert {crop[0, 0, 0] > crop[0, -1, 0] for crop in crops} == flips

@@ -1,34 +1,11 @@
-import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
 
 from ernie_vil_ft import convert, load, train
-from support import encoded, picture, refused, snapshot, upstream_rows, warned, write_json_lines, write_upstream
-
-
-def weights(folder):
-    return load_file(str(Path(folder, "model.safetensors")))
-
-
-def changed(first, second):
-    first, second = weights(first), weights(second)
-    return {name.split(".")[0] for name in first if not np.array_equal(first[name], second[name])}
-
-
-def settings_of(folder):
-    return json.loads(Path(folder, "ernie_ft.json").read_text(encoding="utf-8"))["settings"]
-
-
-@pytest.fixture
-def stranger(trained, images):
-    """A model folder that knows every token of ./data, but nothing about its pictures."""
-    convert(images, valid_fraction=0.25)
-    train(model="tiny", output_dir="stranger", max_steps=1, learning_rate=1e-9, seed=3)
-    return "stranger"
+from runs import changed, logged, settings_of, weights
+from support import encoded, picture, refused, upstream_rows, warned, write_json_lines, write_upstream
 
 
 def test_tiny_learns_the_sample_data_and_its_loss_nears_zero(trained):
@@ -151,34 +128,6 @@ def test_threads_and_recomputing_do_not_change_the_result(data):
         np.testing.assert_allclose(weights("output")[name], value, atol=1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("tune", ["text", "full"])
-def test_a_resumed_run_ends_as_the_unbroken_one(stranger, tune):
-    small_batches = {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 2}
-    unbroken = train(model=stranger, tune=tune, output_dir="unbroken", max_steps=11, save_steps=6, **small_batches)
-    shutil.copytree("unbroken/checkpoint-6", "output/checkpoint-6")
-    assert "--learning_rate is 0.5" in refused(train, resume=True, learning_rate=0.5)
-    resumed = train(resume=True)
-    assert (resumed["steps"], resumed["before"], resumed["after"]) == (11, unbroken["before"], unbroken["after"])
-    assert changed("unbroken", "output") == set()
-
-
-def test_resuming_refuses_other_data_and_adds_nothing_to_a_finished_run(data, images):
-    train(model="tiny", max_steps=3)
-    finished = snapshot("output")["model.safetensors"]
-    assert train(resume=True)["steps"] == 3
-    assert snapshot("output")["model.safetensors"] == finished
-    convert(images, valid_fraction=0.25, image_size=20)
-    assert "The data is not what" in refused(train, resume=True)
-
-
-def test_old_checkpoints_go_and_other_files_stay(data):
-    train(model="tiny", max_steps=9, save_steps=3)
-    Path("output/notes.txt").write_text("mine")
-    train(model="tiny", max_steps=4, save_steps=1, save_total_limit=2, overwrite_output_dir=True)
-    assert sorted(path.name for path in Path("output").glob("checkpoint-*")) == ["checkpoint-3", "checkpoint-4"]
-    assert Path("output/notes.txt").exists()
-
-
 @pytest.mark.parametrize(
     ("settings", "scored"),
     [
@@ -193,3 +142,59 @@ def test_old_checkpoints_go_and_other_files_stay(data):
 def test_trainer_flags_take_effect(data, settings, scored):
     result = train(model="tiny", max_steps=5, per_device_train_batch_size=27, **settings)
     assert [entry["step"] for entry in result["history"]] == scored
+
+
+def test_the_rate_warms_up_and_decays_to_its_minimum(data):
+    train(model="tiny", max_steps=6, warmup_steps=2, learning_rate="1e-3", min_learning_rate="2e-4", logging_steps=1)
+    decay = [2e-4 + 8e-4 * (1 + np.cos(np.pi * step / 4)) / 2 for step in range(5)]
+    assert [entry["learning_rate"] for entry in logged("output", "loss")] == pytest.approx([5e-4, *decay], rel=1e-3)
+    assert "is not below --learning_rate 0.001" in refused(train, model="tiny", min_learning_rate=1, output_dir="other")
+
+
+def test_metrics_reach_the_file_visualdl_and_tensorboard(data):
+    from tensorboardX.proto.event_pb2 import Event
+    from visualdl import LogReader
+
+    result = train(model="tiny", max_steps=4, report_to=["visualdl", "tensorboard"], logging_dir="logs")
+    scored = [(entry["step"], entry["eval_accuracy"]) for entry in logged("output", "eval_accuracy")]
+    assert scored == [(0, result["before"]["accuracy"]), *((one["step"], one["accuracy"]) for one in result["history"])]
+    losses = pytest.approx([entry["loss"] for entry in logged("output", "loss")])
+    reader = LogReader(file_path=str(next(Path("logs").glob("vdlrecords*"))))
+    assert [record.value for record in reader.get_data("scalar", "train/loss")] == losses
+    records, values = next(Path("logs").glob("events.out*")).read_bytes(), []
+    while records:  # A length, a checksum, an event, a checksum.
+        end = 12 + int.from_bytes(records[:8], "little")
+        values, records = [*values, *Event.FromString(records[12:end]).summary.value], records[end + 4 :]
+    assert [value.simple_value for value in values if value.tag == "train/loss"] == losses
+
+
+def test_the_resolved_recipe_repeats_the_run_from_any_folder(stranger, monkeypatch):
+    flags = {"tune": "lora", "dropout": 0.1, "augment": "crop-flip", "warmup_ratio": 0.3, "balance_classes": True}
+    first = train(
+        model=stranger, num_train_epochs=2, gradient_accumulation_steps=2, per_device_train_batch_size=4, **flags
+    )
+    monkeypatch.chdir("images")
+    again = train(config="../output/recipe.resolved.yaml", output_dir="again")
+    assert again["history"] == first["history"] and again["warnings"] == first["warnings"]
+    assert changed("../output", "again") == set()
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"augment": "none"},
+        {"augment": "crop-flip"},
+        {"dropout": 0.2},
+        {"lora_dropout": 0.5},
+        {"lora_alpha": 64},
+        {"balance_classes": True},
+        {"adam_beta2": 0.5},
+        {"max_grad_norm": 1e-4},
+    ],
+)
+def test_settings_change_the_result(trained, setting):
+    usual = {"model": trained[1], "data_root": trained[0], "tune": "lora", "max_steps": 2, "align": False}
+    usual.update(load_best_model_at_end=False, save_strategy="no")
+    train(**usual, output_dir="usual")
+    train(**usual, **setting)
+    assert "vision_model" in changed("usual", "output")

@@ -1,24 +1,11 @@
 import numpy as np
 import paddle
 import pytest
-from paddlenlp.trainer import Trainer, TrainingArguments
+from paddlenlp.trainer import Trainer
 
-from ernie_vil_ft.data.batching import Batching
-from ernie_vil_ft.model.tiny import build_tiny
-from ernie_vil_ft.training.batches import TrainingSet
 from ernie_vil_ft.training.trainer import ErnieViLTrainer
-from support import open_split, refused
-
-
-@pytest.fixture
-def training_set(data):
-    split = open_split("train")
-    return TrainingSet(split, Batching(len(split), 9), build_tiny(split.captions, 16, seed=0))
-
-
-def trainer_for(training_set, **arguments):
-    arguments = TrainingArguments(output_dir="out", report_to="none", disable_tqdm=True, **arguments)
-    return ErnieViLTrainer(training_set.encoder.network, args=arguments, train_dataset=training_set)
+from runs import trainer_for
+from support import refused
 
 
 @pytest.mark.parametrize("empty", [[], None])
@@ -27,34 +14,37 @@ def test_an_empty_data_set_is_refused(empty):
     assert "0 samples" in refused(ErnieViLTrainer, paddle.nn.Linear(1, 1), train_dataset=empty)
 
 
-def test_each_distinct_caption_is_encoded_once(training_set):
-    batch = training_set.batch(list(range(27)), np.random.default_rng(0))
+def test_each_distinct_caption_is_encoded_once(data):
+    batch = next(trainer_for(global_batch_size=27).train_dataset.batches(0))
     assert (len(batch["pixel_values"]), len(batch["input_ids"]), batch["matches"].shape) == (27, 3, (27, 3))
 
 
-def test_the_temperature_is_clamped_after_each_update(training_set):
-    network = training_set.encoder.network
-    network.temperature.set_value(np.array([9], "float32"))
-    trainer_for(training_set, max_steps=1).train()
-    assert float(network.temperature.exp()) == pytest.approx(100)
+def test_the_temperature_is_clamped_after_each_update(data):
+    trainer = trainer_for(max_steps=1)
+    trainer.model.temperature.set_value(np.array([9], "float32"))
+    trainer.train()
+    assert float(trainer.model.temperature.exp()) == pytest.approx(100)
 
 
-def test_weight_decay_spares_vectors_and_the_temperature(training_set):
-    network = training_set.encoder.network
-    before = {name: value.numpy().copy() for name, value in network.named_parameters()}
-    trainer_for(training_set, max_steps=1, learning_rate=1e-6, weight_decay=1e5).train()
-    for name, value in network.named_parameters():
+def test_weight_decay_spares_vectors_and_the_temperature(data):
+    trainer = trainer_for(max_steps=1, learning_rate=1e-6, weight_decay=1e5)
+    before = {name: value.numpy().copy() for name, value in trainer.model.named_parameters()}
+    trainer.train()
+    for name, value in trainer.model.named_parameters():
         np.testing.assert_allclose(
             value.numpy(), before[name] * (0.9 if value.ndim > 1 else 1), atol=1e-5, err_msg=name
         )
 
 
-def test_a_bad_picture_ends_the_run_by_name(training_set):
-    samples = training_set.split.samples
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_bad_picture_ends_the_run_by_name(data, workers):
+    trainer = trainer_for(dataloader_num_workers=workers)
+    samples = trainer.train_dataset.split.samples
     samples[5] = samples[5]._replace(batch=samples[5].batch.from_pydict({"image": [b"junk"]}), row=0)
-    assert samples[5].image_id in refused(trainer_for(training_set, dataloader_num_workers=2).train)
+    assert samples[5].image_id in refused(trainer.train)
 
 
-def test_a_loss_that_is_not_finite_ends_the_run(training_set):
-    training_set.encoder.network.temperature.set_value(np.array([np.nan], "float32"))
-    assert "at update 1" in refused(trainer_for(training_set).train)
+def test_a_loss_that_is_not_finite_ends_the_run(data):
+    trainer = trainer_for()
+    trainer.model.temperature.set_value(np.array([np.nan], "float32"))
+    assert "The loss became nan at update 1" in refused(trainer.train)

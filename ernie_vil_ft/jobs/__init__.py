@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ernie_vil_ft.core.model_source import require_reachable
-from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.observer import Observer, Silence
+from ernie_vil_ft.core.ranks import Ranks
 from ernie_vil_ft.data.convert import convert_source
 from ernie_vil_ft.data.data_set import verify_fully
+from ernie_vil_ft.jobs.launcher import launch
 from ernie_vil_ft.preflight.checks import make_plan
 
 
@@ -22,7 +24,13 @@ def convert(source: Path, output: Path, settings: dict[str, Any], observer: Obse
 
 def train(settings: dict[str, Any], observer: Observer) -> dict[str, Any]:
     started = time.monotonic()
+    ranks = Ranks.from_launcher()
+    observer = observer if ranks.leads else Silence()
     plan = make_plan(settings)
+    observer.shows_bars = not plan.settings.disable_tqdm
+    if plan.ranks.count > ranks.count and not plan.settings.dry_run:
+        result = launch(settings, plan.ranks.count, str(plan.settings.device), observer)
+        return {**result, "seconds": time.monotonic() - started}
     observer.plan(plan.lines())
     for warning in plan.warnings:
         observer.warn(warning)

@@ -1,0 +1,69 @@
+"""Carries what the first training process says to the command that started it, through a file.
+
+The launcher would pass it on late, mixed with its own log, and without progress bars.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Callable
+
+from ernie_vil_ft.core.observer import Observer
+
+
+class Sender(Observer):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def note(self, text: str) -> None:
+        self._send("note", text)
+
+    def warn(self, text: str) -> None:
+        self._send("warn", text)
+
+    def plan(self, lines: Mapping[str, str]) -> None:
+        self._send("plan", lines)
+
+    @contextmanager
+    def progress(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+        self._send("open", title, total, unit)
+        try:
+            yield lambda amount: self._send("advance", amount)
+        finally:
+            self._send("close")
+
+    def _send(self, *event: Any) -> None:
+        with self._path.open("a", encoding="ascii") as file:
+            file.write(json.dumps(event) + "\n")
+
+
+class Receiver:
+    def __init__(self, path: Path, observer: Observer) -> None:
+        path.touch()
+        self._path, self._observer, self._read = path, observer, 0
+        self._bars: list[tuple[ExitStack, Callable[[int], object]]] = []
+
+    def catch_up(self) -> None:
+        with self._path.open("rb") as file:
+            file.seek(self._read)
+            *whole_lines, _ = file.read().split(b"\n")
+        for line in whole_lines:
+            self._read += len(line) + 1
+            kind, *details = json.loads(line)
+            if kind == "open":
+                bar = ExitStack()
+                self._bars.append((bar, bar.enter_context(self._observer.progress(*details))))
+            elif kind == "advance":
+                self._bars[-1][1](*details)
+            elif kind == "close":
+                self._bars.pop()[0].close()
+            else:
+                getattr(self._observer, kind)(*details)
+
+    def close(self) -> None:
+        self.catch_up()
+        while self._bars:
+            self._bars.pop()[0].close()
