@@ -41,7 +41,7 @@ def train(**settings: Any) -> dict[str, Any]:
 
 
 def load(model: str | os.PathLike[str] = DEFAULT_OUTPUT, device: str | None = None) -> Model:
-    """Open a model. The result has `classes`, `predict(paths, labels, top)` and `evaluate(data, split)`."""
+    """Open a model or an export: it has `classes`, `predict(paths, labels, top)`, `evaluate(data, split, baseline)`."""
     from ernie_vil_ft.inference.model import Model
 
     return Model(os.path.expanduser(model), device, Observer())

@@ -5,4 +5,4 @@ import sys
 from environment import install, run
 
 if __name__ == "__main__":
-    run(install("cpu,dev") / "python", "-m", "pytest", *sys.argv[1:])
+    run(install("cpu,dev,onnx") / "python", "-m", "pytest", *sys.argv[1:])

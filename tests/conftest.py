@@ -21,6 +21,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 _paddlenlp_home = tempfile.TemporaryDirectory()
 os.environ.setdefault("TEST_GPUS", os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(16)))))
 os.environ.update(PPNLP_HOME=_paddlenlp_home.name, PPNLP_ENDPOINT="file:///no-model-server", CUDA_VISIBLE_DEVICES="")
+# Or tests that compare two runs would compare the cache with itself.
+os.environ["ERNIE_FT_CACHE"] = "0"
 tune_cpu()
 
 

@@ -1,37 +1,64 @@
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import click
 
-from ernie_vil_ft.cli.model_options import device_option, model_option
+from ernie_vil_ft.cli.model_options import PATH, device_option, model_option
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.convert_settings import DEFAULT_DATA_SET
 
 
 @click.command("eval")
 @model_option
-@click.option("--data", default=DEFAULT_DATA_SET, show_default=True, help="The data set's folder.")
-@click.option("--split", default="valid", show_default=True, help="train, valid or test.")
+@click.option("--data", type=PATH, default=DEFAULT_DATA_SET, show_default=True, help="A data set, or upstream's files.")
+@click.option("--split", help="train, valid (if left out) or test.")
+@click.option("--baseline", metavar="MODEL", help="Compare with this model, on the same images.")
+@click.option("--batch-size", type=click.IntRange(1), help="Images or texts to encode at once.")
+@click.option("--score-json", type=PATH, help="Write upstream's score file, for text to image.")
+@click.option("--score-json-tr", type=PATH, help="The same for image to text.")
 @device_option
 @json_option
-def evaluate(model: str, data: str, split: str, device: str | None, as_json: bool) -> None:
+def evaluate(
+    model: str,
+    data: Path,
+    split: str | None,
+    baseline: str | None,
+    batch_size: int | None,
+    score_json: Path | None,
+    score_json_tr: Path | None,
+    device: str | None,
+    as_json: bool,
+) -> None:
     """Score a model on one split of a data set."""
 
     def job() -> dict[str, Any]:
         from ernie_vil_ft.core.errors import Findings
-        from ernie_vil_ft.inference.model import Model, open_split
+        from ernie_vil_ft.core.outputs import require_output_file
+        from ernie_vil_ft.inference import comparing
+        from ernie_vil_ft.inference.opened import OpenedModel
+        from ernie_vil_ft.inference.upstream_json import write_scores
         from ernie_vil_ft.report.console import scores_summary
 
         terminal, findings = Terminal(), Findings()
+        asked = {"text_to_image": (score_json, "--score-json"), "image_to_text": (score_json_tr, "--score-json-tr")}
+        files = {direction: (path, flag) for direction, (path, flag) in asked.items() if path}
         with findings.collecting():
-            opened = Model(model, device, terminal)
+            opened = OpenedModel(model, device, terminal)
+        with findings.collecting():
+            other = OpenedModel(baseline, device, terminal, "--baseline") if baseline else None
+        for path, flag in files.values():
+            with findings.collecting():
+                require_output_file(path, flag, [data])
         if findings.problems:
             with findings.collecting():
-                open_split(data, split)
+                comparing.open_split(data, split, Findings())
             findings.raise_problems()
-        scores = opened.evaluate(data, split)
+        scores = comparing.evaluate(opened, data, split, other, batch_size, with_recall=bool(files))
         terminal.note(scores_summary(scores))
+        for direction, (path, flag) in files.items():
+            write_scores(path, flag, scores[direction])
         return scores
 
     run_job("evaluate", as_json, job)

@@ -8,16 +8,21 @@ import sys
 import click
 
 from ernie_vil_ft import __version__
+from ernie_vil_ft.cli.blend import blend
 from ernie_vil_ft.cli.convert import convert
 from ernie_vil_ft.cli.doctor import doctor
+from ernie_vil_ft.cli.embed import embed
 from ernie_vil_ft.cli.evaluate import evaluate
+from ernie_vil_ft.cli.export import export
 from ernie_vil_ft.cli.inspect import inspect
 from ernie_vil_ft.cli.predict import predict
+from ernie_vil_ft.cli.report import report
+from ernie_vil_ft.cli.search import search
 from ernie_vil_ft.cli.train import train
 
 
 @click.group(
-    commands=[convert, inspect, train, evaluate, predict, doctor],
+    commands=[convert, inspect, train, evaluate, report, predict, embed, search, blend, export, doctor],
     context_settings={
         "token_normalize_func": lambda word: word.replace("_", "-"),
         "help_option_names": ["-h", "--help"],

@@ -1,10 +1,31 @@
 """The flags of commands that use a trained model."""
 
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Callable, TypeVar
+
 import click
 
 from ernie_vil_ft.core.train_settings import DEFAULT_OUTPUT
 
-model_option = click.option(
-    "--model", "--model-name-or-path", "model", default=DEFAULT_OUTPUT, show_default=True, help="Model folder or name."
-)
+
+class _Path(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """Unchecked, since our own checks report all faults at once."""
+
+    name = "path"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        return Path(value).expanduser()
+
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+PATH = _Path()
+_MODEL = ("--model", "--model-name-or-path", "model")
+model_option = click.option(*_MODEL, default=DEFAULT_OUTPUT, show_default=True, help="Model folder, export or name.")
+index_model_option = click.option(*_MODEL, help=f"Model folder, export or name: the index's own, or {DEFAULT_OUTPUT}.")
 device_option = click.option("--device", help="cpu, gpu or gpu:N: found if left out.")
+
+
+def output_option(default: str, about: str) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", "--output-dir", type=PATH, default=default, show_default=True, help=about)

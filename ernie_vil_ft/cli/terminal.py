@@ -12,7 +12,7 @@ from typing import Any, Callable, TextIO
 
 import click
 
-from ernie_vil_ft.core.errors import InputError, Interrupted, RankFailed
+from ernie_vil_ft.core.errors import InputError, Interrupted, JobFailed
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.text import printable
 
@@ -29,6 +29,9 @@ class _LinePerDraw(io.StringIO):
 
 
 class Terminal(Observer):
+    def __init__(self) -> None:
+        self._bars: list[Any] = []
+
     def note(self, text: str) -> None:
         self._write(text, sys.stdout)
 
@@ -39,6 +42,9 @@ class Terminal(Observer):
         from ernie_vil_ft.report.console import named_values
 
         self.note(named_values(lines) + "\n")
+
+    def pace(self, text: str) -> None:
+        self._bars[-1].set_postfix_str(text, refresh=False)
 
     @contextmanager
     def progress(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
@@ -58,7 +64,11 @@ class Terminal(Observer):
             maxinterval=2 * pause,
             delay=0 if is_main_job else pause,
         ) as bar:
-            yield bar.update
+            self._bars.append(bar)
+            try:
+                yield bar.update
+            finally:
+                self._bars.pop()
 
     @staticmethod
     def _write(text: str, stream: TextIO) -> None:
@@ -76,7 +86,7 @@ def run_job(verb: str, as_json: bool, job: Callable[[], Mapping[str, Any]], spea
             result = job()
         except InputError as error:
             status, message, result = 2, f"Cannot {verb}: {error}", {"problems": list(map(asdict, error.problems))}
-        except (Interrupted, RankFailed) as error:
+        except (Interrupted, JobFailed) as error:
             status, message, result = 1, str(error), {"stopped": str(error)}
     if message:
         click.echo(printable(message), err=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Callable
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ class InputError(ValueError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Training stopped on a signal. The message says what was saved."""
+    """The work stopped on a signal. The message says what was saved."""
 
 
-class RankFailed(RuntimeError):
-    """One of several training processes died."""
+class JobFailed(RuntimeError):
+    """The work failed through no fault of the input: a training process died, or an export came out wrong."""
 
 
 def refusal(what: str, fix: str, detail: str = "") -> InputError:
@@ -51,6 +52,7 @@ class Findings:
     def __init__(self) -> None:
         self.problems: list[Problem] = []
         self.warnings: list[str] = []
+        self._told = 0
 
     def refuse(self, what: str, fix: str, detail: str = "") -> None:
         self.problems.append(Problem(what, fix, detail))
@@ -58,6 +60,12 @@ class Findings:
     def warn(self, text: str) -> None:
         if text not in self.warnings:
             self.warnings.append(text)
+
+    def tell(self, warn: Callable[[str], None]) -> None:
+        """Pass on the warnings that are new since the last call."""
+        for warning in self.warnings[self._told :]:
+            warn(warning)
+        self._told = len(self.warnings)
 
     @contextmanager
     def collecting(self) -> Iterator[None]:

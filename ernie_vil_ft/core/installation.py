@@ -39,13 +39,13 @@ def requirements() -> list[Requirement]:
     return [one for one in parsed if one.marker is None or one.marker.evaluate({"extra": ""})]
 
 
-def _pip(*words: str) -> str:
+def pip_command(*words: str) -> str:
     return shell_command(sys.executable, "-m", "pip", *words)
 
 
 def reinstall_command(wheel: str) -> str:
     """Removing one Paddle wheel also deletes files of the other, so both must go first."""
-    return f"{_pip('uninstall', '-y', *_WHEELS)} && {_pip('install', _WHEELS[wheel], 'numpy<2')}"
+    return f"{pip_command('uninstall', '-y', *_WHEELS)} && {pip_command('install', _WHEELS[wheel], 'numpy<2')}"
 
 
 def fitting_wheel() -> str:
@@ -55,7 +55,7 @@ def fitting_wheel() -> str:
 def paddle_problems(paddles: Mapping[str, str]) -> list[Problem]:
     """What keeps Paddle from loading at all."""
     if not paddles:
-        return [Problem("Paddle is not installed.", _pip("install", _WHEELS[fitting_wheel()], "numpy<2"))]
+        return [Problem("Paddle is not installed.", pip_command("install", _WHEELS[fitting_wheel()], "numpy<2"))]
     named = " and ".join(f"{name} {version}" for name, version in paddles.items())
     if len(paddles) > 1:
         what, detail = f"Both {named} are installed.", "They share the folder paddle/ and overwrite each other."
@@ -85,7 +85,7 @@ def package_problems() -> list[Problem]:
         if found is None or not needed.specifier.contains(found, prereleases=True):
             state = f"{found} is installed" if found else "is not installed"
             problems.append(
-                Problem(f"{needed.name} {state}, and ernie-ft needs {needed}.", _pip("install", str(needed)))
+                Problem(f"{needed.name} {state}, and ernie-ft needs {needed}.", pip_command("install", str(needed)))
             )
     return problems
 
@@ -96,6 +96,19 @@ def require_paddle() -> None:
     problems += [problem for problem in package_problems() if problem.what.startswith("paddlenlp ")]
     if problems:
         raise InputError(problems)
+
+
+def onnx_converter_problems() -> list[Problem]:
+    """paddle2onnx 1 reads only the graphs of Paddle 2, and paddle2onnx 2 runs only on Paddle 3."""
+    is_paddle_2 = any(version.startswith("2.") for version in installed_paddles().values())
+    needed, found = (
+        Requirement(f"paddle2onnx{'>=1.3.1,<2' if is_paddle_2 else '>=2.0.1'}"),
+        installed_version("paddle2onnx"),
+    )
+    if found and needed.specifier.contains(found, prereleases=True):
+        return []
+    what = f"paddle2onnx {f'{found} is' if found else 'is not'} installed, and this Paddle needs {needed}."
+    return [Problem(what, pip_command("install", str(needed)))]
 
 
 def choose_device(asked: str | None) -> str:

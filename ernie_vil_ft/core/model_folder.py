@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
 from ernie_vil_ft.core.errors import Findings, refusal
-from ernie_vil_ft.core.files import read_json_object
+from ernie_vil_ft.core.files import read_json_object, sha256_of
 from ernie_vil_ft.core.model_shape import tower_config, towers_of
 from ernie_vil_ft.core.run_record import RECORD_NAME, RunRecord
 
@@ -44,6 +46,11 @@ class ModelFolder:
     @property
     def text_positions(self) -> int:
         return towers_of(self.config)["text"].positions
+
+    def fingerprint(self) -> str:
+        """Equal for folders whose vectors can be compared."""
+        parts = [sha256_of(self.weights), sha256_of(self.path / VOCABULARY), astuple(self.images)]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 def open_model_folder(path: Path) -> ModelFolder:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import InputError, refusal
+from ernie_vil_ft.core.export_folder import is_export
 from ernie_vil_ft.core.model_folder import (
     CONFIG,
     PICKLED_WEIGHTS,
@@ -45,18 +46,20 @@ class ModelSource:
         return self.folder is None and not self.is_tiny
 
 
-def find_model(name: str) -> ModelSource:
+def find_model(name: str, flag: str = "--model") -> ModelSource:
     if name == TINY:
         return ModelSource(TINY)
     path = Path(name)
+    if is_export(path):
+        raise refusal(f"{flag} {name} is an export, which cannot be trained.", "pass the folder it was exported from.")
     if path.is_dir():
         return ModelSource(name, open_model_folder(path))
     if path.exists():
-        raise refusal(f"--model {name} is a file.", f"pass the folder that holds it: --model {path.parent}")
+        raise refusal(f"{flag} {name} is a file.", f"pass the folder that holds it: {flag} {path.parent}")
     if not _PUBLISHED_NAME.fullmatch(name):
         fix = "run ernie-ft train first" if path == Path(DEFAULT_OUTPUT) else "check the path"
         raise refusal(
-            f"--model {name} does not exist (looked for {path.absolute()}).",
+            f"{flag} {name} does not exist (looked for {path.absolute()}).",
             f"{fix}, or pass a model folder or a name such as PaddlePaddle/ernie_vil-2.0-base-zh.",
         )
     name = name if "/" in name else f"PaddlePaddle/{name}"

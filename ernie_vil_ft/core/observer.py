@@ -25,6 +25,10 @@ class Observer:
         for name, value in lines.items():
             _log.info("%s: %s", name, value)
 
+    def pace(self, text: str) -> None:
+        """How fast the innermost `progress` goes."""
+        _log.debug(text)
+
     @contextmanager
     def progress(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
         """Yields a function to call with each amount of work done."""

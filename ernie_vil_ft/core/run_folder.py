@@ -9,6 +9,7 @@ from ernie_vil_ft.core.model_folder import MODEL_FILES
 
 TRAINER_STATE, RESULTS = "trainer_state.json", "results.json"
 RECIPE, METRICS = "recipe.resolved.yaml", "metrics.jsonl"
+REPORT, EXAMPLES, MODEL_CARD = "report.html", "report_examples.json", "model_card.md"
 OPTIMIZER, PROGRESS = "optimizer.safetensors", "progress.json"
 BEST_WEIGHTS, UNMERGED_WEIGHTS = "best.safetensors", "lora.safetensors"
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
@@ -26,5 +27,5 @@ def step_of(checkpoint: Path) -> int:
 
 def run_files(output: Path) -> list[Path]:
     """What a new run in `output` would replace."""
-    files = [output / name for name in (*MODEL_FILES, TRAINER_STATE, RESULTS, RECIPE)]
+    files = [output / name for name in (*MODEL_FILES, TRAINER_STATE, RESULTS, RECIPE, REPORT, EXAMPLES, MODEL_CARD)]
     return [path for path in files if path.exists()] + checkpoints_in(output)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from ernie_vil_ft.core.errors import Findings, refusal
 from ernie_vil_ft.core.files import require_writable_folder
 from ernie_vil_ft.core.manifest import FINDINGS_NAME, MANIFEST_NAME, SPLITS, Manifest, SplitContents
 from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.outputs import DISK_FULL
 from ernie_vil_ft.core.prompts import ClassPrompts, check_templates
 from ernie_vil_ft.core.values import read_settings
 from ernie_vil_ft.data.accounting import check_listed, empty_classes, settle_losses, warn_of_gaps
@@ -33,7 +33,7 @@ def convert_source(source: Path, output: Path, given: dict[str, Any], observer: 
     try:
         return _convert(source, DataFolder(output), given, observer).summary(output)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in DISK_FULL:
             raise
         fix = "free some space, lower --image-size, or pass a folder on another disk as -o."
         raise refusal(f"There is no room in {output}: {error.strerror}. Nothing there was changed.", fix) from error

@@ -107,7 +107,7 @@ def verify_fully(split: Split, observer: Observer) -> None:
 
 def _decoding_problems(sample: Sample) -> tuple[Problem, ...]:
     try:
-        sample.pictures(shorter_side=32)
+        sample.pictures()
     except InputError as error:
         return error.problems
     return ()

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import csv
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Findings
 from ernie_vil_ft.core.manifest import FINDINGS_NAME, SPLITS
+from ernie_vil_ft.core.spreadsheet import write_csv
 from ernie_vil_ft.core.text import counted, some
 from ernie_vil_ft.data.records import Remark
 from ernie_vil_ft.data.spool import Spooled
 
 _FEWEST_IMAGES = 5
-# What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
-_NOT_LEFT_AS_TEXT = re.compile(
-    r"\s*[=+\-@＝＋－＠].*|[\t\r\n].*|[\s($¥.]*\d[\d\s.,:/%)年月日-]*(e[+-]?\d+)?|true|false"
-    r"|(\d+[ -]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*([ -]?\d+|(?<=-...))",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 def remark_on_copies(rows: Sequence[Spooled], groups: Sequence[str], findings: Findings) -> list[Remark]:
@@ -92,12 +85,4 @@ def remark_on_damage(rows: Sequence[Spooled], findings: Findings) -> list[Remark
 
 
 def write_findings(path: Path, remarks: Iterable[Remark]) -> None:
-    # Excel takes a file for UTF-8 only if it starts with the mark.
-    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(Remark._fields)
-        writer.writerows([_as_text(cell or "") for cell in remark] for remark in remarks)
-
-
-def _as_text(cell: str) -> str:
-    return ("'" if _NOT_LEFT_AS_TEXT.fullmatch(cell) else "") + cell.replace("\0", "\\0")
+    write_csv(path, Remark._fields, remarks)

@@ -47,6 +47,7 @@ def open_shards(folder: DataFolder, manifest: Manifest, name: str) -> Split:
         frames=manifest.frames,
         checksums=checksums,
         unverified=tuple(unverified),
+        source=manifest.source,
     )
 
 

@@ -17,7 +17,7 @@ from ernie_vil_ft.core.convert_settings import DEFAULT_FRAMES
 from ernie_vil_ft.core.errors import refusal
 from ernie_vil_ft.core.manifest import Shard
 from ernie_vil_ft.core.prompts import ClassPrompts
-from ernie_vil_ft.media.decode import UnreadableMedia, decode
+from ernie_vil_ft.media.decode import UnreadableMedia, decode_for_model
 
 
 class Sample(NamedTuple):
@@ -42,9 +42,9 @@ class Sample(NamedTuple):
     def frame_count(self) -> int:
         return max(1, len(self.batch.column("frames")[self.row])) if "frames" in self.batch.schema.names else 1
 
-    def pictures(self, shorter_side: int | None = None) -> list[Image.Image]:
+    def pictures(self, model_side: int = 0) -> list[Image.Image]:
         try:
-            return [decode(data, shorter_side, shrink_huge=True).picture for data in self.stored_frames()]
+            return [decode_for_model(data, model_side) for data in self.stored_frames()]
         except UnreadableMedia as reason:
             raise refusal(
                 f'{self.file}: the image "{self.image_id}" is unusable ({reason}).',
@@ -66,6 +66,8 @@ class Split:
     unverified: tuple[tuple[Path, Shard], ...] = ()
     # Where several data sets were joined, each of them.
     parts: tuple[Split, ...] = ()
+    # What it was converted from.
+    source: str = ""
 
     def __len__(self) -> int:
         return len(self.samples)

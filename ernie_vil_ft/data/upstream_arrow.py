@@ -42,7 +42,7 @@ def open_upstream(path: Path, name: str) -> Split:
     for batch in batches:
         ids = batch.column("image_id").to_pylist()
         for row, (image, caption) in enumerate(zip(batch.column("image"), batch.column("caption").to_pylist())):
-            key = (str(ids[row]), _quick_hash(image))
+            key = (str(ids[row]), quick_hash(image))
             known = samples.get(key) or Sample(*key, None, (), path, batch, row)
             if not caption or not caption.strip():
                 blank.append(key[0])
@@ -63,7 +63,7 @@ def _require_columns(path: Path, schema: pa.Schema, fix: str) -> None:
         )
 
 
-def _quick_hash(image: pa.Scalar) -> str:
+def quick_hash(image: pa.Scalar) -> str:
     """The length and four stretches. That tells compressed pictures apart without reading gigabytes."""
     data = memoryview(image.as_buffer() if image.is_valid else b"")
     digest = hashlib.sha256(str(len(data)).encode())
@@ -85,7 +85,7 @@ def _with_classes(split: Split) -> Split:
 def with_known_classes(split: Split, classes: tuple[ClassPrompts, ...]) -> Split:
     """Label upstream's samples, if each has one caption and that is the prompt of one of `classes`."""
     labels = {prompt: one.label for one in classes for prompt in one.prompts}
-    if not split.is_upstream or any(len(one.captions) > 1 or one.captions[0] not in labels for one in split.samples):
+    if not split.is_upstream or any(len(one.captions) != 1 or one.captions[0] not in labels for one in split.samples):
         return split
     return replace(
         split, classes=classes, samples=[one._replace(label=labels[one.captions[0]]) for one in split.samples]

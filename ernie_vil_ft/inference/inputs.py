@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from typing import Callable, Union
 
 from ernie_vil_ft.core.convert_settings import ConvertSettings
-from ernie_vil_ft.core.errors import Findings
+from ernie_vil_ft.core.errors import Findings, InputError, Problem
 from ernie_vil_ft.core.machine import available_cores
-from ernie_vil_ft.core.model_folder import ImageSettings
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.data.walk import walk
-from ernie_vil_ft.media.decode import UnreadableMedia, decode, read_file
+from ernie_vil_ft.encoding.embedder import Embedder, Vectors
+from ernie_vil_ft.media.decode import UnreadableMedia, decode_for_model, read_file
 from ernie_vil_ft.media.kinds import kind_of
 from ernie_vil_ft.media.preprocess import Pixels, centre_crop
 from ernie_vil_ft.media.video import VideoDecoder
 
+# A file, or a function that fetches a stored photo or the frames of a stored clip.
+Media = Union[Path, Callable[[], list[bytes]]]
 _FIX = "name an image, a video or a folder of them."
+_AT_ONCE, _MOST_SHOWN = 480, 20
 
 
 def find_inputs(paths: Sequence[Path], findings: Findings) -> list[Path]:
@@ -27,7 +33,7 @@ def find_inputs(paths: Sequence[Path], findings: Findings) -> list[Path]:
     if not paths:
         findings.refuse("No path was given.", _FIX)
     files = []
-    for path in paths:
+    for path in map(Path.expanduser, paths):
         if path.is_dir():
             tree = walk(path)
             found = list(filter(kind_of, map(tree.path, tree.files)))
@@ -36,7 +42,7 @@ def find_inputs(paths: Sequence[Path], findings: Findings) -> list[Path]:
             if not found:
                 findings.refuse(f"{path} holds no images or videos.", _FIX)
             files += found
-        elif path.exists():
+        elif os.path.lexists(path):
             files.append(path)
         else:
             findings.refuse(f"{path} does not exist (looked for {path.absolute()}).", "check the path.")
@@ -44,34 +50,59 @@ def find_inputs(paths: Sequence[Path], findings: Findings) -> list[Path]:
 
 
 @dataclass
-class InputFiles:
-    """`crops` sorts the files into `read` and `skipped` as it goes."""
+class MediaReader:
+    """Encodes what can be read, and lists the rest in `skipped`."""
 
-    files: Sequence[Path]
-    read: list[Path] = field(default_factory=list)
+    embedder: Embedder
+    frames: int
+    findings: Findings
+    observer: Observer
     skipped: list[dict[str, str]] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
-    def crops(self, images: ImageSettings, frames: int, observer: Observer) -> Iterator[list[Pixels]]:
-        usual = ConvertSettings()
-        videos = VideoDecoder(frames, max(usual.image_size or 0, images.shorter_side), usual.video_timeout)
+    def embed(self, named: Sequence[tuple[str, Media]], title: str) -> Iterator[tuple[list[int], Vectors]]:
+        """Yields places in `named` with their vectors, some at a time."""
+        places: list[int] = []
 
-        def crop(path: Path) -> tuple[list[Pixels], str]:
+        def crops(chunk: Iterable[tuple[int, list[Pixels]]]) -> Iterator[list[Pixels]]:
+            for place, frames in chunk:
+                places.append(place)
+                yield frames
+
+        with closing(self._readable(named, title)) as readable:
+            while len(vectors := self.embedder.embed_media(crops(islice(readable, _AT_ONCE)))):
+                yield places[:], vectors
+                places.clear()
+
+    @staticmethod
+    def nothing_read(skipped: Sequence[dict[str, str]]) -> InputError:
+        fix = "pass a whole image or video."
+        return InputError(Problem(f"{one['path']}: {one['reason']}.", fix) for one in skipped[:_MOST_SHOWN])
+
+    def _readable(
+        self, named: Sequence[tuple[str, Media]], title: str
+    ) -> Generator[tuple[int, list[Pixels]], None, None]:
+        usual, images = ConvertSettings(), self.embedder.images
+        videos = VideoDecoder(self.frames, max(usual.image_size or 0, images.shorter_side), usual.video_timeout)
+
+        def crop(media: Media) -> tuple[list[Pixels], str]:
             try:
-                if kind_of(path) != "video":
-                    return [centre_crop(decode(read_file(path), shrink_huge=True).picture, images)], ""
-                clip = videos.decode(path)
-                return [centre_crop(decode(frame).picture, images) for frame in clip.frames], clip.warning
+                if isinstance(media, Path) and kind_of(media) == "video":
+                    clip = videos.decode(media)
+                    stored, warning = clip.frames, clip.warning
+                else:
+                    stored, warning = [read_file(media)] if isinstance(media, Path) else media(), ""
+                return [centre_crop(decode_for_model(one, images.shorter_side), images) for one in stored], warning
             except UnreadableMedia as reason:
                 return [], str(reason)
 
-        results = map_ahead(crop, self.files, available_cores())
-        with closing(results), videos, observer.progress("Predicting", len(self.files), "file") as advance:
-            for path, (crops, message) in zip(self.files, results):
+        results = map_ahead(crop, (media for _, media in named), available_cores())
+        with closing(results), videos, self.observer.progress(title, len(named), "file") as advance:
+            for place, ((name, _), (crops, message)) in enumerate(zip(named, results)):
                 advance(1)
                 if not crops:
-                    self.skipped.append({"path": str(path), "reason": message})
+                    self.skipped.append({"path": name, "reason": message})
                     continue
-                self.read.append(path)
-                self.warnings += [f"{path} is {message}."] if message else []
-                yield crops
+                if message:
+                    self.findings.warn(f"{name} is {message}.")
+                    self.findings.tell(self.observer.warn)
+                yield place, crops

@@ -38,9 +38,14 @@ def train(settings: dict[str, Any], observer: Observer) -> dict[str, Any]:
         return {**plan.outline(), "seconds": time.monotonic() - started}
     if plan.model.needs_download:
         require_reachable(plan.model.name)
-    for split in filter(None, (plan.train, plan.valid)):
+    for split in plan.splits:
         verify_fully(split, observer)
 
     from ernie_vil_ft.training.run import run_plan  # Loads Paddle, so it waits until every check has passed.
 
-    return run_plan(plan, observer, started)
+    result = run_plan(plan, observer, started)
+    if ranks.leads and not plan.settings.test_only:
+        from ernie_vil_ft.report.run_report import write_report
+
+        write_report(plan.output)
+    return result

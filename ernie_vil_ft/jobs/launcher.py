@@ -16,7 +16,7 @@ from typing import Any
 from filelock import FileLock
 
 from ernie_vil_ft.core.cpu_tuning import environment_for_ranks
-from ernie_vil_ft.core.errors import InputError, Interrupted, Problem, RankFailed
+from ernie_vil_ft.core.errors import InputError, Interrupted, JobFailed, Problem
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.stopping import stop_requests
 from ernie_vil_ft.jobs.relay import Receiver
@@ -118,7 +118,7 @@ def _result(exchange: Exchange, processes: int, status: int) -> dict[str, Any]:
     rank = silent[0] if silent else min(outcomes, key=lambda rank: paths[rank].stat().st_mtime)
     logs = [path for path in (exchange.folder / f"workerlog.{rank}", exchange.folder / "launcher.log") if path.exists()]
     said = outcomes.get(rank, {}).get("error") or logs[0].read_text(encoding="utf-8", errors="replace")
-    raise RankFailed(
+    raise JobFailed(
         f"A training process died, so all {processes} were stopped (the launcher's status is {status}). "
         "Whole checkpoints are kept, and --resume goes on from the last.\n"
         f"Process {rank} said last:\n" + "\n".join(said.splitlines()[-_LOG_LINES:] or ["nothing"])

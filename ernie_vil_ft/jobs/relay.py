@@ -27,6 +27,9 @@ class Sender(Observer):
     def plan(self, lines: Mapping[str, str]) -> None:
         self._send("plan", lines)
 
+    def pace(self, text: str) -> None:
+        self._send("pace", text)
+
     @contextmanager
     def progress(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
         self._send("open", title, total, unit)

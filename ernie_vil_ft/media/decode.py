@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Callable
 
 import numpy as np
 from PIL import ExifTags, Image, ImageSequence, ImageStat, UnidentifiedImageError
@@ -27,7 +27,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG20
 # Larger pictures are decoded one at a time, so that memory does not grow with the number of threads.
 _HUGE_PIXELS, _HUGE_SHRUNK_SIDE = 50_000_000, 1024
 _one_huge_picture = threading.Lock()
-_MOST_FRAMES_TRIED = 100
+_MOST_FRAMES_TRIED, _LEAST_REDUCED_SIDE = 100, 448
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -91,15 +91,32 @@ def _formats() -> list[str]:
     return [name for name in _FORMATS if name in Image.OPEN]
 
 
-def decode(data: bytes, shorter_side: int | None = None, shrink_huge: bool = False) -> Decoded:
+def decode(data: bytes, shorter_side: int | None = None) -> Decoded:
     """Decode the whole image. With `shorter_side`, a larger one comes back shrunk to it."""
+    return _decode(data, lambda image: shorter_side)
+
+
+def decode_for_model(data: bytes, model_side: int) -> Image.Image:
+    """A large JPEG is decoded at reduced size, but never below twice what the resize that follows needs."""
+    enough = max(2 * model_side, _LEAST_REDUCED_SIDE)
+
+    def shorter_side(image: Image.Image) -> int | None:
+        image.draft(None, (enough, enough))
+        return max(enough, _HUGE_SHRUNK_SIDE) if image.width * image.height > _HUGE_PIXELS else None
+
+    return _decode(data, shorter_side).picture
+
+
+def _decode(data: bytes, shorter_side: Callable[[Image.Image], int | None]) -> Decoded:
     if not data:
         raise UnreadableMedia("empty file (0 bytes)")
     try:
         image = Image.open(io.BytesIO(data), formats=_formats())
-        is_huge = image.width * image.height > _HUGE_PIXELS
-        with _one_huge_picture if is_huge else nullcontext():
-            return _decode_opened(image, _HUGE_SHRUNK_SIDE if is_huge and shrink_huge else shorter_side)
+        width, height = image.size
+        if width * height > MAX_PIXELS:
+            raise UnreadableMedia(f"too large: {width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+        with _one_huge_picture if width * height > _HUGE_PIXELS else nullcontext():
+            return _decode_opened(image, shorter_side(image))
     except UnidentifiedImageError:
         raise UnreadableMedia(_why_unidentified(data)) from None
     except Image.DecompressionBombError:
@@ -121,8 +138,6 @@ def _why_unidentified(data: bytes) -> str:
 
 def _decode_opened(image: Image.Image, shorter_side: int | None) -> Decoded:
     width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise UnreadableMedia(f"too large: {width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
     scale = min(1.0, shorter_side / min(width, height)) if shorter_side else 1.0
     size = (round(width * scale), round(height * scale))
     if scale < 1:

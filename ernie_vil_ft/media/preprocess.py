@@ -58,10 +58,16 @@ def _square(picture: Image.Image, settings: ImageSettings, share: float, across:
     return np.asarray(picture.resize((settings.crop, settings.crop), settings.resample, box=box))
 
 
+def scale_and_shift(settings: ImageSettings) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """For each channel: a byte times the first, plus the second, is the model's input."""
+    mean, std = np.array(settings.mean), np.array(settings.std)
+    return (settings.rescale / std).astype(np.float32), (-mean / std).astype(np.float32)
+
+
 def normalise(crops: Pixels, settings: ImageSettings) -> NDArray[np.float32]:
     """From N x side x side x 3 bytes to the model's N x 3 x side x side input."""
-    mean, std = (np.array(values).reshape(3, 1, 1) for values in (settings.mean, settings.std))
+    scale, shift = scale_and_shift(settings)
     values = crops.transpose(0, 3, 1, 2).astype(np.float32, order="C")
-    values *= (settings.rescale / std).astype(np.float32)
-    values -= (mean / std).astype(np.float32)
+    values *= scale[:, None, None]
+    values += shift[:, None, None]
     return values

@@ -1,13 +1,15 @@
-"""The form in which a data set keeps a picture."""
+"""The forms in which a data set and a page keep a picture."""
 
 from __future__ import annotations
 
+import base64
 import io
 
 from PIL import Image
 
-from ernie_vil_ft.media.decode import Decoded
+from ernie_vil_ft.media.decode import Decoded, decode
 
+THUMBNAIL_SIDE = 160
 _LOSSLESS_FORMATS = ("PNG", "GIF", "BMP", "TIFF", "PPM")
 
 
@@ -29,3 +31,12 @@ def stored_bytes(original: bytes, decoded: Decoded) -> bytes:
     picture.info.clear()
     picture.save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
+
+
+def thumbnail(original: bytes) -> str:
+    """A small JPEG, in base64."""
+    picture, buffer = decode(original, THUMBNAIL_SIDE).picture, io.BytesIO()
+    picture.thumbnail((3 * THUMBNAIL_SIDE // 2, 3 * THUMBNAIL_SIDE // 2))
+    picture.info.clear()
+    picture.save(buffer, "JPEG", quality=80)
+    return base64.b64encode(buffer.getvalue()).decode()

@@ -31,12 +31,16 @@ def load_encoder(folder: ModelFolder, findings: Findings, text_length: int | Non
     """Not from_pretrained, which leaves weights that it cannot match at random and carries on."""
     config = ErnieViLConfig.from_dict(_without_quantization(folder.config))
     network = ErnieViLModel(config)
-    weights = _read_weights(folder.weights)
-    _check_weights(weights, network, folder.weights, findings)
-    set_weights(network, {name: weights[name] for name in network.state_dict()})
+    set_weights(network, checked_weights(folder.weights, network, findings))
     trained_length = folder.record.settings.get("max_seq_len") if folder.record else None
     length = text_length or trained_length or min(DEFAULT_TEXT_LENGTH, folder.text_positions)
     return Encoder(network, *load_tokenizer(folder.path), folder.images, length)
+
+
+def checked_weights(path: Path, network: Any, findings: Findings) -> Weights:
+    weights = _read_weights(path)
+    _check_weights(weights, network, path, findings)
+    return {name: weights[name] for name in network.state_dict()}
 
 
 def _without_quantization(config: dict[str, Any]) -> dict[str, Any]:
@@ -96,7 +100,19 @@ def weights_named(network: Any, names: Iterable[str]) -> Weights:
     return {name: np.array(tensors[name]) for name in names}
 
 
-def save_encoder(encoder: Encoder, record: RunRecord, folder: Path) -> None:
+def save_encoder(encoder: Encoder, record: RunRecord | None, folder: Path, for_taskflow: bool = False) -> None:
+    state = merged_state(encoder.network)
+    if for_taskflow:
+        # Where this file is missing, Taskflow downloads the base model's into the folder.
+        with (folder / PICKLED_WEIGHTS).open("wb") as file:
+            pickle.dump({name: np.array(tensor) for name, tensor in state.items()}, file, protocol=4)
+    encoder.network.save_pretrained(str(folder), state_dict=state, safe_serialization=True)
+    save_processor(encoder, folder)
+    if record:
+        record.write(folder)
+
+
+def save_processor(encoder: Encoder, folder: Path) -> None:
     images = encoder.images
     processor = ErnieViLImageProcessor(
         size={"shortest_edge": images.shorter_side},
@@ -106,8 +122,6 @@ def save_encoder(encoder: Encoder, record: RunRecord, folder: Path) -> None:
         image_mean=list(images.mean),
         image_std=list(images.std),
     )
-    encoder.network.save_pretrained(str(folder), state_dict=merged_state(encoder.network), safe_serialization=True)
     for name, content in encoder.tokenizer_files.items():
         (folder / name).write_bytes(content)
     processor.save_pretrained(str(folder))
-    record.write(folder)

@@ -77,7 +77,7 @@ def _plan(given: dict[str, Any], findings: Findings) -> Plan:
     elif model and not test_only:
         check_base_is_spared(settings, model, about_model)
 
-    train, valid = open_data(settings, findings)
+    train, valid, test = open_data(settings, findings)
     device = resolve_device(settings, findings)
     ranks = resolve_ranks(settings, device, findings)
     is_tiny = settings.model_name_or_path == TINY
@@ -119,7 +119,19 @@ def _plan(given: dict[str, Any], findings: Findings) -> Plan:
     if not model:
         raise InputError(findings.problems)
 
-    plan = Plan(settings, tune_reason, model, train, valid, batching, steps, checkpoint, ranks, costs)
+    plan = Plan(
+        settings,
+        tune_reason,
+        model,
+        train,
+        valid,
+        None if test_only else test,
+        batching,
+        steps,
+        checkpoint,
+        ranks,
+        costs,
+    )
     if checkpoint and record:
         check_continues(plan, record, findings)
     if not test_only and not about_model.problems and ranks.leads:

@@ -39,7 +39,7 @@ class Costs:
 
     def disk(self, checkpoints: int, settings: TrainSettings) -> int:
         copies = 2 * (not settings.ignore_save_lr_and_optim) + settings.load_best_model_at_end
-        return _FLOAT * (self.parameters + checkpoints * (self.parameters + self.adapted + copies * self.trainable))
+        return _FLOAT * (2 * self.parameters + checkpoints * (self.parameters + self.adapted + copies * self.trainable))
 
 
 def towers_for(model: ModelSource, train: Split | None) -> dict[str, Tower]:

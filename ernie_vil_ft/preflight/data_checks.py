@@ -1,4 +1,4 @@
-"""Opens the training and validation data, and checks that they can teach and prove something."""
+"""Opens the splits of a run, and checks that they can teach and prove something."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
 
 
-def open_data(settings: TrainSettings, findings: Findings) -> tuple[Split | None, Split | None]:
-    """The training split is None only after a problem was recorded."""
+def open_data(settings: TrainSettings, findings: Findings) -> tuple[Split | None, Split | None, Split | None]:
+    """The train, valid and test splits. The first is None only after a problem was recorded."""
 
     def find(paths: Iterable[str], flag: str) -> list[DataSet]:
         found: list[DataSet] = []
@@ -28,31 +28,43 @@ def open_data(settings: TrainSettings, findings: Findings) -> tuple[Split | None
                 found.append(data)
         return found
 
-    def opened(data_sets: list[DataSet], name: str, prepared: Callable[[Split], Split]) -> Split | None:
-        parts = []
-        for data in data_sets:
-            with findings.collecting():
-                parts.append(prepared(data.open(name)))
-        with findings.collecting():
-            return joined(parts) if parts else None
-        return None
-
     known_problems = len(findings.problems)
     root = find(
         filter(None, [settings.data_root or (None if settings.train_data else DEFAULT_DATA_ROOT)]), "--data_root"
     )
     training = find(settings.train_data, "--train_data") if settings.train_data else root
-    validation = find(settings.val_data, "--val_data") if settings.val_data else _offering(training) or _offering(root)
+    validation = find(settings.val_data, "--val_data")
+    train = _opened(training, "train", Split.with_class_prompts, findings)
 
-    train = opened(training, "train", Split.with_class_prompts)
-    valid = opened(validation, "valid", lambda split: with_known_classes(split, train.classes) if train else split)
-    if train and valid:
-        _warn_of_overlap(train, valid, findings)
-    elif train and len(findings.problems) == known_problems:
-        _check_without_validation(settings, findings)
+    def labelled(split: Split) -> Split:
+        return with_known_classes(split, train.classes) if train else split
+
+    usual = _offering(training, "valid") or _offering(root, "valid")
+    valid = _opened(validation if settings.val_data else usual, "valid", labelled, findings)
+    about_test = Findings()
+    test = _opened(_offering(training, "test") or _offering(root, "test"), "test", labelled, about_test)
+    for problem in about_test.problems:
+        findings.warn(f"The verdict goes without a test split that cannot be used. {problem.what}")
+    for split, name in ((valid, "validation"), (test, "test")):
+        if train and split:
+            _warn_of_overlap(train, split, name, findings)
+    if train and not valid and len(findings.problems) == known_problems:
+        _check_without_validation(settings, bool(test), findings)
     if train and settings.balance_classes and not train.has_labels:
         findings.refuse(f"--balance_classes needs classes, and {train.origin} has only captions.", "leave it out.")
-    return train, valid
+    return train, valid, test
+
+
+def _opened(
+    data_sets: list[DataSet], name: str, prepared: Callable[[Split], Split], findings: Findings
+) -> Split | None:
+    parts = []
+    for data in data_sets:
+        with findings.collecting():
+            parts.append(prepared(data.open(name)))
+    with findings.collecting():
+        return joined(parts) if parts else None
+    return None
 
 
 def _is_same(first: DataSet, second: DataSet) -> bool:
@@ -60,23 +72,23 @@ def _is_same(first: DataSet, second: DataSet) -> bool:
     return one == other
 
 
-def _offering(data_sets: list[DataSet]) -> list[DataSet]:
-    return [data for data in data_sets if "valid" in data.split_names and not data.named_split]
+def _offering(data_sets: list[DataSet], split: str) -> list[DataSet]:
+    return [data for data in data_sets if split in data.split_names and not data.named_split]
 
 
-def _warn_of_overlap(train: Split, valid: Split, findings: Findings) -> None:
+def _warn_of_overlap(train: Split, held_out: Split, name: str, findings: Findings) -> None:
     trained_on = {sample.image_hash for sample in train.samples}
-    shared = [sample.image_id for sample in valid.samples if sample.image_hash in trained_on]
-    if len(shared) == len(valid):
-        findings.warn("The validation data is the training data, so its scores show memory, not improvement.")
+    shared = [sample.image_id for sample in held_out.samples if sample.image_hash in trained_on]
+    if len(shared) == len(held_out):
+        findings.warn(f"The {name} data is the training data, so its scores show memory, not improvement.")
     elif shared:
         findings.warn(
-            f"{len(shared):,} of {len(valid):,} validation images are also training images, "
+            f"{len(shared):,} of {len(held_out):,} {name} images are also training images, "
             f"which flatters the scores: {some(shared)}."
         )
 
 
-def _check_without_validation(settings: TrainSettings, findings: Findings) -> None:
+def _check_without_validation(settings: TrainSettings, has_test: bool, findings: Findings) -> None:
     fix = "convert again with --valid-fraction 0.1, or pass --val_data"
     needing = {
         "--test_only": settings.test_only or not settings.do_train,
@@ -89,4 +101,5 @@ def _check_without_validation(settings: TrainSettings, findings: Findings) -> No
     }
     for flag in (flag for flag, is_set in needing.items() if is_set):
         findings.refuse(f"{flag} needs a validation split, and the data has none.", f"{fix}.")
-    findings.warn(f"There is no validation split, so nothing will show whether the model got better: {fix}.")
+    loss = "the last epoch is kept, good or bad" if has_test else "nothing will show whether the model got better"
+    findings.warn(f"There is no validation split, so {loss}: {fix}.")

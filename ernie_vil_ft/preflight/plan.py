@@ -31,6 +31,7 @@ class Plan:
     model: ModelSource
     train: Split
     valid: Split | None
+    test: Split | None
     batching: Batching
     steps: int
     checkpoint: Path | None
@@ -41,6 +42,10 @@ class Plan:
     @property
     def output(self) -> Path:
         return Path(self.settings.output_dir)
+
+    @property
+    def splits(self) -> list[Split]:
+        return [split for split in (self.train, self.valid, self.test) if split]
 
     @property
     def micro_batch(self) -> int:
@@ -71,7 +76,7 @@ class Plan:
 
     @cached_property
     def data_fingerprint(self) -> str:
-        return self.train.fingerprint()[:32] + (self.valid.fingerprint()[:32] if self.valid else "")
+        return "".join(split.fingerprint()[:32] for split in self.splits)
 
     @cached_property
     def negatives(self) -> dict[str, float]:
@@ -103,6 +108,7 @@ class Plan:
             "tune": self.settings.tune,
             "planned_steps": self.steps,
             "plan": {
+                "samples": len(self.train),
                 "processes": self.ranks.count,
                 "global_batch_size": self.batching.batch_size,
                 "per_device_train_batch_size": self.micro_batch,
@@ -118,7 +124,10 @@ class Plan:
             "warnings": list(self.warnings),
             "before": None,
             "after": None,
+            "test": None,
+            "verdict": None,
             "history": [],
+            "speed": None,
         }
 
     def lines(self) -> dict[str, str]:
@@ -139,6 +148,11 @@ class Plan:
         patience = settings.early_stopping_patience
         return {
             **lines,
+            **(
+                {"Test": "; ".join(map(_sized, self.test.parts or [self.test])) + "; for the verdict only"}
+                if self.test
+                else {}
+            ),
             "Tune": f"{settings.tune}: {self.tune_reason}",
             "Trainable": f"{costs.trainable:,} of {costs.parameters:,} parameters; {self._parts()}",
             "Batch": f"up to {batching.batch_size} images: {counted(self.ranks.count, 'process')} × "

@@ -71,8 +71,7 @@ def inherited_settings(earlier: RunRecord) -> dict[str, Any]:
 def check_continues(plan: Plan, earlier: RunRecord, findings: Findings) -> None:
     checkpoint = plan.checkpoint
     if earlier.data_fingerprint != plan.data_fingerprint:
-        splits = filter(None, (plan.train, plan.valid))
-        origins = dict.fromkeys(str(part.origin) for split in splits for part in split.parts or [split])
+        origins = dict.fromkeys(str(part.origin) for split in plan.splits for part in split.parts or [split])
         findings.refuse(
             f"The data is not what {checkpoint} was trained on: {', '.join(origins)} has changed.",
             "pass the same data, or start a new run with --overwrite_output_dir.",

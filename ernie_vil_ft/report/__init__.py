@@ -1,1 +1,1 @@
-"""Results as text for people."""
+"""Results for people: text for the terminal, and pages."""

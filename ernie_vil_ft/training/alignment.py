@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.data.batching import pair_up
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.model.encoder import Encoder, Vectors
+from ernie_vil_ft.encoding.embedder import Vectors
+from ernie_vil_ft.model.encoder import Encoder
 from ernie_vil_ft.training.loss import contrastive_loss
 
 _STEPS, _BATCH, _LOGIT_RATE, _RIDGE = 200, 512, 3.0, 0.03

@@ -17,8 +17,10 @@ from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.core.ranks import Ranks
 from ernie_vil_ft.data.batching import Batching, pair_up
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.encoding.embedder import Vectors
 from ernie_vil_ft.media.preprocess import Pixels, View, crop_to, random_views
-from ernie_vil_ft.model.encoder import Encoder, Vectors
+from ernie_vil_ft.model.encoder import Encoder
+from ernie_vil_ft.training.pace import Pace
 
 # `matches` spans all processes. `input_ids` and either `pixel_values` (each row's frames, as bytes) or
 # `image_features` hold this process's share.
@@ -68,7 +70,10 @@ class TrainingSet:
 
     def _frames(self, wanted: tuple[int, View | None]) -> Pixels:
         row, view = wanted
-        return np.stack([crop_to(view, frame, self.encoder.images) for frame in self.split.samples[row].pictures()])
+        images = self.encoder.images
+        return np.stack(
+            [crop_to(view, frame, images) for frame in self.split.samples[row].pictures(images.shorter_side)]
+        )
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,7 @@ class BatchLoader:
     data: TrainingSet
     workers: int
     finished_updates: Callable[[], int]
+    pace: Pace
 
     def __len__(self) -> int:
         return self.data.batching.updates_per_epoch
@@ -86,4 +92,4 @@ class BatchLoader:
         epoch, done = divmod(self.finished_updates(), len(self))
         # After a resume the Trainer draws the batches that it has had, and throws them away.
         yield from [{}] * done
-        yield from self.data.batches(epoch, done, self.workers)
+        yield from self.pace.timed(self.data.batches(epoch, done, self.workers))

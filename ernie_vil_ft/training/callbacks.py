@@ -14,14 +14,14 @@ from paddlenlp.trainer import TrainerCallback
 class Flow(TrainerCallback):
     """Decides when a run ends. `is_stop_asked` and `has_stalled` must answer alike in every process."""
 
-    advance: Callable[[int], object]
+    update_done: Callable[[], None]
     is_stop_asked: Callable[[], bool]
     has_stalled: Callable[[], bool]
     saves_last: bool
     was_interrupted: bool = False
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.advance(1)
+        self.update_done()
         if state.global_step >= state.max_steps:
             # The last weights are always scored, and their loss logged, whatever the intervals.
             control.should_evaluate = True

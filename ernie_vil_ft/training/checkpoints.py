@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,9 +14,10 @@ from safetensors import SafetensorError
 from ernie_vil_ft.core.errors import InputError, refusal
 from ernie_vil_ft.core.files import flush_to_disk
 from ernie_vil_ft.core.model_folder import CONFIG
+from ernie_vil_ft.core.outputs import DISK_FULL, DRAFT, publish
 from ernie_vil_ft.core.run_folder import checkpoints_in, run_files, step_of
 
-_DRAFT, _DISCARDED = ".ernie-ft-draft", ".ernie-ft-discarded"
+_DISCARDED = ".ernie-ft-discarded"
 
 
 @dataclass
@@ -36,7 +36,8 @@ class Checkpoints:
     def writing(self, step: int) -> Iterator[Path]:
         with _draft(self.output) as draft:
             yield draft
-            _flush_all(draft)
+            for path in draft.iterdir():
+                flush_to_disk(path)
             self.discard_from(step)
             self._unconfirmed = draft.rename(self.output / f"checkpoint-{step}")
 
@@ -72,25 +73,19 @@ class Checkpoints:
 def writing_final_model(output: Path) -> Iterator[Path]:
     with _draft(output) as draft:
         yield draft
-        _flush_all(draft)
-        # config.json goes first and comes last: no loader takes the folder for a model while it is a mixture.
-        for earlier in run_files(output):
-            if earlier.is_file():
-                earlier.unlink()
-        for path in sorted(draft.iterdir(), key=lambda path: path.name == CONFIG):
-            path.replace(output / path.name)
+        publish(draft, [path for path in run_files(output) if path.is_file()], CONFIG)
 
 
 @contextmanager
 def _draft(output: Path) -> Iterator[Path]:
-    draft = output / _DRAFT
+    draft = output / DRAFT
     for left_by_a_kill in (draft, output / _DISCARDED):
         shutil.rmtree(left_by_a_kill, ignore_errors=True)
     try:
         draft.mkdir()
         yield draft
     except (OSError, SafetensorError) as error:
-        if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if isinstance(error, OSError) and error.errno not in DISK_FULL:
             raise
         raise refusal(
             f"The model cannot be written to {output}: {error}. Checkpoints so far are kept.",
@@ -98,11 +93,6 @@ def _draft(output: Path) -> Iterator[Path]:
         ) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-def _flush_all(folder: Path) -> None:
-    for path in folder.iterdir():
-        flush_to_disk(path)
 
 
 def _discard(checkpoint: Path) -> None:

@@ -31,6 +31,9 @@ class Progress:
     best_merit: float | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
     base_metrics: dict[str, float] = field(default_factory=dict)
+    # For the verdict: the base model's scores on the test split, and its credit for each item.
+    test_before: Scores | None = None
+    base_credit: dict[str, list[float]] = field(default_factory=dict)
     unlogged_losses: list[float] = field(default_factory=list)
     # Set once running out of memory has halved it.
     micro_batch: int | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
@@ -12,6 +13,7 @@ import numpy as np
 import paddle
 
 from ernie_vil_ft.core.errors import Findings, Interrupted, refusal
+from ernie_vil_ft.core.examples_file import write_examples
 from ernie_vil_ft.core.files import sole_writer, write_json
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.run_folder import METRICS, RECIPE, RESULTS, TRAINER_STATE
@@ -19,10 +21,11 @@ from ernie_vil_ft.core.stopping import stop_requests, stopping_at_once
 from ernie_vil_ft.core.text import counted
 from ernie_vil_ft.core.train_settings import names_with
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.encoding.caption_checks import check_captions
+from ernie_vil_ft.encoding.embedder import Vectors
 from ernie_vil_ft.inference.evaluate import candidate_classes, score_split
-from ernie_vil_ft.model.caption_checks import check_captions
 from ernie_vil_ft.model.download import fetch
-from ernie_vil_ft.model.encoder import Encoder, Vectors
+from ernie_vil_ft.model.encoder import Encoder
 from ernie_vil_ft.model.runtime import use_device
 from ernie_vil_ft.model.storage import load_encoder, save_encoder
 from ernie_vil_ft.model.tiny import build_tiny
@@ -36,11 +39,14 @@ from ernie_vil_ft.training.batches import TrainingSet
 from ernie_vil_ft.training.callbacks import Flow, MetricsFile
 from ernie_vil_ft.training.checkpoints import Checkpoints, writing_final_model
 from ernie_vil_ft.training.loss import clamp_temperature
+from ernie_vil_ft.training.pace import Pace
 from ernie_vil_ft.training.progress import Progress, restore_progress, write_progress
+from ernie_vil_ft.training.proof import Proof
+from ernie_vil_ft.training.scorer import SplitScorer, embed_together
 from ernie_vil_ft.training.team import Team
 from ernie_vil_ft.training.trainer import ErnieViLTrainer
 from ernie_vil_ft.training.tuned_parts import prepare_for_tuning
-from ernie_vil_ft.training.validation import Validator, embed_together
+from ernie_vil_ft.training.validation import Validator
 
 _PROBE_SAMPLES, _ALIGNMENT_SAMPLES = 256, 10_000
 
@@ -84,10 +90,10 @@ class Run:
         self.state = read_state(plan.checkpoint)
         network, step = self.encoder.network, self.state.global_step
         self.progress = restore_progress(network, step, plan.checkpoint) if plan.checkpoint else Progress()
-        self.validator = None
-        if plan.valid:
-            classes = candidate_classes(plan.valid, plan.train.classes, findings)
-            self.validator = Validator(self.encoder, plan.valid, classes, self.settings, team, observer, self.progress)
+        valid, test = (self._scorer(split, findings) for split in (plan.valid, plan.test))
+        self.validator = Validator(valid, self.settings, self.progress) if valid else None
+        self.proof = Proof(held_out, bool(test), self.progress) if (held_out := test or valid) else None
+        self.pace = Pace()
         merits = self.validator.merits if self.validator else dict
         self.checkpoints = Checkpoints(plan.output, self.settings.save_total_limit, merits)
         self.train_images: Vectors | None = None
@@ -101,8 +107,8 @@ class Run:
 
     def train(self) -> dict[str, Any]:
         plan = self.plan
-        if self.validator and not plan.checkpoint:
-            self.validator.score_base(may_be_kept=not plan.model.is_tiny)
+        if not plan.checkpoint:
+            self._score_base()
         if not self.settings.tunes("image"):
             self.train_images = embed_together(self.encoder, plan.train.samples, "Encoding", self.team, self.observer)
         if not plan.checkpoint:
@@ -139,13 +145,26 @@ class Run:
         self.warnings.append(text)
         self.observer.warn(text)
 
+    def _scorer(self, split: Split | None, findings: Findings) -> SplitScorer | None:
+        if split is None:
+            return None
+        classes = candidate_classes(split, self.plan.train.classes, findings)
+        return SplitScorer(self.encoder, split, classes, self.settings.tunes("image"), self.team, self.observer)
+
+    def _score_base(self) -> None:
+        scored = self.validator.score_base(may_be_kept=not self.plan.model.is_tiny) if self.validator else None
+        if self.proof:
+            self.proof.keep_base(
+                self.proof.scorer.score(may_recur=True) if self.proof.is_test or not scored else scored
+            )
+
     def _adapt(self) -> None:
         plan = self.plan
         if self.validator and self.progress.before:
-            base_skill = skill(self.progress.before, self.validator.split)
+            base_skill = skill(self.progress.before, self.validator.scorer.split)
         else:
             probe, images = self._training_sample(_PROBE_SAMPLES)
-            base_skill = skill(score_split(self.encoder, probe, images, probe.classes), probe)
+            base_skill = skill(score_split(self.encoder, probe, images, probe.classes).scores, probe)
         approach = choose_approach(plan, base_skill, self.encoder.network.config.text_config.hidden_size)
         findings = Findings()
         check_lowest_rate(self.settings, approach.learning_rate, findings)
@@ -170,11 +189,21 @@ class Run:
     def _has_stalled(self) -> bool:
         return bool(self.validator and self.validator.has_stalled())
 
+    def _update_done(self, advance: Callable[[int], object]) -> None:
+        self.pace.update_done()
+        self.observer.pace(str(self.pace))
+        advance(1)
+
     def _tune(self, is_stop_asked: Callable[[], bool]) -> None:
         plan, metrics = self.plan, MetricsFile(self.plan.output / METRICS, self.progress.base_metrics)
         with self.observer.progress("Training", plan.steps, "update") as advance:
             saves_last = self.settings.save_strategy == "epoch"
-            flow = Flow(advance, lambda: self.team.any(is_stop_asked()), self._has_stalled, saves_last)
+            flow = Flow(
+                partial(self._update_done, advance),
+                lambda: self.team.any(is_stop_asked()),
+                self._has_stalled,
+                saves_last,
+            )
             advance(self.state.global_step)
             if self.team.leads:
                 metrics.start(self.state)
@@ -204,17 +233,20 @@ class Run:
                 f"Every epoch scored worse than the base model, so {plan.output} holds the base weights. "
                 "Try a lower --learning_rate; --load_best_model_at_end false keeps the last epoch all the same."
             )
+        metric, picks_best = self.settings.metric_for_best_model, self.settings.load_best_model_at_end
+        proven, examples = self.proof.conclude(metric, picks_best) if self.proof else ({}, {})
         if not self.team.leads:
-            return self._result(steps, after, kept_step)
+            return {**self._result(steps, after, kept_step), **proven}
         with writing_final_model(plan.output) as draft:
-            self._save_model(draft)
+            self._save_model(draft, for_taskflow=True)
             self.state.save_to_json(str(draft / TRAINER_STATE))
-            result = self._result(steps, after, kept_step)
+            result = {**self._result(steps, after, kept_step), **proven}
             write_json(draft / RESULTS, result)
+            write_examples(draft, examples)
         return result
 
-    def _save_model(self, folder: Path) -> None:
-        save_encoder(self.encoder, self.record, folder)
+    def _save_model(self, folder: Path, for_taskflow: bool = False) -> None:
+        save_encoder(self.encoder, self.record, folder, for_taskflow)
         (folder / RECIPE).write_text(recipe_text(self.record.settings), encoding="utf-8")
 
     def _result(self, steps: int, after: dict[str, Any] | None, kept_step: int) -> dict[str, Any]:
@@ -227,6 +259,7 @@ class Run:
             "before": self.progress.before,
             "after": after,
             "history": self.progress.history,
+            "speed": self.pace.figures(),
         }
 
 
@@ -237,7 +270,7 @@ def _load_model(plan: Plan, captions: list[str], findings: Findings) -> Encoder:
         encoder = build_tiny(captions, settings.max_seq_len, settings.seed)
     else:
         encoder = load_encoder(fetch(plan.model), findings, settings.max_seq_len)
-    encoder.image_batch = settings.per_device_eval_batch_size
+    encoder.batch = settings.per_device_eval_batch_size
     clamp_temperature(encoder.network)
     prepare_for_tuning(encoder.network, settings)
     return encoder

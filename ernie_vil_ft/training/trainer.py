@@ -17,6 +17,7 @@ from ernie_vil_ft.training.checkpoints import Checkpoints
 from ernie_vil_ft.training.gradients import OutOfMemory, Side, accumulate_gradients
 from ernie_vil_ft.training.loss import clamp_temperature, contrastive_loss
 from ernie_vil_ft.training.optimizer_state import restore_optimizer, write_optimizer
+from ernie_vil_ft.training.pace import Pace
 from ernie_vil_ft.training.progress import Progress
 from ernie_vil_ft.training.team import Team
 
@@ -27,6 +28,7 @@ class Supervisor(Protocol):
     team: Team
     progress: Progress
     checkpoints: Checkpoints
+    pace: Pace
 
     def validate(self, step: int, training_loss: float | None) -> dict[str, float]:
         """The metrics of the model as it is."""
@@ -64,7 +66,8 @@ class ErnieViLTrainer(Trainer):
 
     def get_train_dataloader(self) -> BatchLoader:
         _require_samples(self.train_dataset)
-        return BatchLoader(self.train_dataset, self.args.dataloader_num_workers, lambda: self.state.global_step)
+        workers = self.args.dataloader_num_workers
+        return BatchLoader(self.train_dataset, workers, lambda: self.state.global_step, self._supervisor.pace)
 
     def create_scheduler(self, num_training_steps: int) -> Any:
         is_new = self.lr_scheduler is None

@@ -59,6 +59,10 @@ def _numbered_captions(names: Sequence[str]) -> list[str]:
     return [name for name in names if _NUMBERED_CAPTION.fullmatch(_plain(name))]
 
 
+def caption_columns(names: Sequence[str]) -> list[str]:
+    return _candidates(names, "caption", {})[:1] + _numbered_captions(names)
+
+
 def names_media(names: Sequence[str], chosen: Chosen) -> bool:
     return bool(_candidates(names, "image", chosen) or _candidates(names, "video", chosen))
 

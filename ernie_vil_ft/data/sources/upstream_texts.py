@@ -77,7 +77,7 @@ def _images_in_tsv(path: Path) -> _Images:
     )
 
 
-def _ids_of(row: TableRow) -> list[str]:
+def ids_of(row: TableRow) -> list[str]:
     ids: Any = row.cells.get("image_ids", row.cells.get("image_id"))
     if isinstance(ids, str) and ids.startswith("["):
         with suppress(ValueError):  # Then it is a name that starts with a bracket.
@@ -132,7 +132,7 @@ class TextsReader:
         ids, unmatched = 0, []
         for row in rows:
             try:
-                captions, own_ids = captions_in(row.cells.get("text", row.cells.get("caption"))), _ids_of(row)
+                captions, own_ids = captions_in(row.cells.get("text", row.cells.get("caption"))), ids_of(row)
                 if row.fault or not captions or not own_ids:
                     raise BadRow(row.fault or f"the line has no {'image_ids' if captions else 'text'}")
             except BadRow as reason:

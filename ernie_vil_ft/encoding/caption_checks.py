@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from ernie_vil_ft.core.errors import Findings
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.text import some
-from ernie_vil_ft.model.encoder import Encoder
+from ernie_vil_ft.encoding.embedder import Embedder
 
 
 def check_captions(
-    encoder: Encoder, captions: Sequence[str], classes: Sequence[ClassPrompts], findings: Findings
+    encoder: Embedder, captions: Sequence[str], classes: Sequence[ClassPrompts], findings: Findings
 ) -> None:
     def quoted(texts: list[str]) -> str:
         return some((f'"{text[:40]}"' for text in texts), 3)
@@ -23,7 +23,7 @@ def check_captions(
             f"{len(cut):,} of {len(captions):,} captions are cut to {encoder.text_length} tokens: {quoted(cut)}. "
             f"The longest needs --max_seq_len {longest}."
         )
-    if unknown := [text for text in captions if encoder.tokenizer.unk_token_id in encoder.tokens(text)]:
+    if unknown := [text for text in captions if encoder.unknown_token in encoder.tokens(text)]:
         findings.warn(
             f"{len(unknown):,} of {len(captions):,} captions have unknown tokens ([UNK]), which the model cannot read: "
             f"{quoted(unknown)}. Reword them; for classes, convert with --class-names."

@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ernie_vil_ft.cli.model_options import model_option, output_option
+from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
+
+
+@click.command()
+@model_option
+@click.option("--format", "runtime", type=click.Choice(["paddle", "onnx"]), default="paddle", show_default=True)
+@output_option("./export", "Where the export goes.")
+@json_option
+def export(model: str, runtime: str, output: Path, as_json: bool) -> None:
+    """Write both towers for Paddle Inference or ONNX Runtime, and check them."""
+
+    def job() -> dict[str, Any]:
+        from ernie_vil_ft.core.text import shell_command
+        from ernie_vil_ft.inference.export import export
+        from ernie_vil_ft.inference.opened import OpenedModel
+
+        terminal = Terminal()
+        result = export(OpenedModel(model, "cpu", terminal), runtime, output)
+        terminal.note(
+            f"Wrote {output}. Its vectors are within {max(result['max_difference'].values()):.1e} of the source's.\n"
+            f"Use it as a model: {shell_command('ernie-ft', 'predict', 'photo.jpg', '--model', output)}"
+        )
+        return result
+
+    run_job("export", as_json, job)

@@ -1,0 +1,1 @@
+"""What every model does, whichever runtime is under it. Never loads Paddle."""

@@ -1,0 +1,1 @@
+"""Search indexes: building one, keeping it up to date, and searching it."""

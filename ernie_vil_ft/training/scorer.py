@@ -1,0 +1,43 @@
+"""Encodes and scores a split with all the processes of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import paddle
+
+from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.data.split import Sample, Split
+from ernie_vil_ft.encoding.embedder import Vectors
+from ernie_vil_ft.inference.evaluate import Scored, embed_samples, score_split
+from ernie_vil_ft.model.encoder import Encoder
+from ernie_vil_ft.training.team import Team
+
+
+def embed_together(
+    encoder: Encoder, samples: Sequence[Sample], title: str, team: Team, observer: Observer, may_recur: bool = True
+) -> Vectors:
+    """Each process encodes its share, with no padding or repeats, and all get the whole."""
+    share = team.share(len(samples))
+    own = embed_samples(encoder, samples[share.start : share.stop], title, observer, may_recur)
+    return own if team.count == 1 else team.gathered(paddle.to_tensor(own), len(samples)).numpy()
+
+
+@dataclass
+class SplitScorer:
+    encoder: Encoder
+    split: Split
+    classes: tuple[ClassPrompts, ...]
+    tunes_images: bool
+    team: Team
+    observer: Observer
+    _images: Vectors | None = None
+
+    def score(self, may_recur: bool) -> Scored:
+        """`may_recur` is true of the base and the final weights, whose vectors are worth caching."""
+        if self._images is None or self.tunes_images:
+            title, keeps = f"Scoring {self.split.name}", may_recur or not self.tunes_images
+            self._images = embed_together(self.encoder, self.split.samples, title, self.team, self.observer, keeps)
+        return score_split(self.encoder, self.split, self._images, self.classes)
