@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ def export(model: str, runtime: str, output: Path, as_json: bool) -> None:
         from ernie_vil_ft.inference.export import export
         from ernie_vil_ft.inference.opened import OpenedModel
 
+        # Or Paddle 3.3 warns, from C++, of an `out` argument that nothing passes.
+        os.environ.setdefault("GLOG_minloglevel", "2")
         terminal = Terminal()
         result = export(OpenedModel(model, "cpu", terminal), runtime, output)
         terminal.note(

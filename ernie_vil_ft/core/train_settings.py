@@ -96,6 +96,7 @@ class TrainSettings:
     recompute: bool = _trainer(boolean, "Gradient checkpointing: less memory, more time.", False)
 
     learning_rate: float | None = _trainer(positive, "Peak rate: chosen from the base model if left out.")
+    layer_decay: float | None = setting(share, "Each block gets this share of the rate of the one above it.")
     min_learning_rate: float = setting(not_negative, "Where a cosine or linear decay ends: 0 if left out.", 0.0)
     num_train_epochs: float | None = _trainer(positive, "Chosen from the size of the data if left out.")
     max_steps: int = _trainer(whole(-1), "Number of updates, in place of epochs.", -1)

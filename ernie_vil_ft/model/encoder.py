@@ -13,7 +13,7 @@ import paddle
 from ernie_vil_ft.core.model_folder import ImageSettings
 from ernie_vil_ft.core.parallel import batched
 from ernie_vil_ft.encoding.embedder import Embedder, TokenIds, Vectors, unit
-from ernie_vil_ft.media.preprocess import Pixels, scale_and_shift
+from ernie_vil_ft.media.preprocess import Pixels, normalise, scale_and_shift
 from ernie_vil_ft.model import fast_towers
 
 # The model's own clip of its temperature does nothing, and a large one overflows. This is CLIP's bound.
@@ -85,11 +85,8 @@ class Encoder(Embedder):
 
     def _image_features(self, crops: Pixels) -> paddle.Tensor:
         if _on_cpu():
-            from ernie_vil_ft.media.preprocess import normalise
-
-            return fast_towers.image_features(
-                self.network.vision_model, paddle.to_tensor(normalise(crops, self.images))
-            )
+            pixels = paddle.to_tensor(normalise(crops, self.images))
+            return fast_towers.image_features(self.network.vision_model, pixels)
         # Bytes cross to the device in a quarter of the time that floats take.
         scale, shift = map(paddle.to_tensor, scale_and_shift(self.images))
         pixels = paddle.to_tensor(crops).astype("float32") * scale + shift

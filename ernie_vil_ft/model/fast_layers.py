@@ -7,6 +7,9 @@ from typing import Any
 
 import paddle
 from paddle.autograd import PyLayer
+from paddle.nn import functional
+
+_QUICK = 1.702
 
 
 def linear(layer: Any, inputs: paddle.Tensor) -> paddle.Tensor:
@@ -17,6 +20,17 @@ def linear(layer: Any, inputs: paddle.Tensor) -> paddle.Tensor:
     if hasattr(layer, "lora_A"):
         return outputs + layer.lora_dropout(inputs) @ layer.lora_A @ (layer.lora_B * layer.scaling)
     return outputs
+
+
+def feed_forward(block: Any, inputs: paddle.Tensor) -> paddle.Tensor:
+    first, second = block.linear1, block.linear2
+    if paddle.is_grad_enabled() or block.activation is not getattr(functional, "quick_gelu", None):
+        return linear(second, block.activation(linear(first, inputs)))
+    # Quick-GELU is silu(kx) / k, and the products can take k in. Not for training: silu's gradient turns NaN below -50.
+    inner = paddle.addmm(first.bias.unsqueeze(0), _as_rows(inputs), first.weight, beta=_QUICK, alpha=_QUICK)
+    return paddle.addmm(second.bias.unsqueeze(0), functional.silu(inner), second.weight, alpha=1 / _QUICK).reshape(
+        inputs.shape
+    )
 
 
 def _as_rows(tensor: paddle.Tensor) -> paddle.Tensor:
@@ -44,8 +58,46 @@ class _Linear(PyLayer):
             below = paddle.matmul(rows, weight, transpose_y=True).reshape([*gradient.shape[:-1], -1])
         if not context.is_tuned:
             return below, None, None
-        column_sums = (paddle.ones([1, rows.shape[0]]) @ rows).flatten()
-        return below, paddle.matmul(_as_rows(inputs[0]), rows, transpose_x=True), column_sums
+        return below, paddle.matmul(_as_rows(inputs[0]), rows, transpose_x=True), _column_sums(rows)
+
+
+def _column_sums(rows: paddle.Tensor) -> paddle.Tensor:
+    return (paddle.ones([1, rows.shape[0]]) @ rows).flatten()
+
+
+def layer_norm(layer: Any, inputs: paddle.Tensor) -> paddle.Tensor:
+    if inputs.stop_gradient or not paddle.is_grad_enabled():
+        return layer(inputs)
+    return _LayerNorm.apply(inputs, layer.weight, layer.bias, layer._epsilon)
+
+
+class _LayerNorm(PyLayer):
+    """The stock CPU gradient is wrong where the norm is frozen, as under LoRA: it leaves the weight out.
+
+    It also takes thirty times as long as the forward pass, mostly in sums that products do better.
+    """
+
+    @staticmethod
+    def forward(
+        context: Any, inputs: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor, epsilon: float
+    ) -> paddle.Tensor:
+        context.epsilon, context.is_tuned = epsilon, not weight.stop_gradient
+        context.save_for_backward(inputs, weight)
+        return functional.layer_norm(inputs, weight.shape, weight, bias, epsilon)
+
+    @staticmethod
+    def backward(context: Any, gradient: paddle.Tensor) -> tuple[paddle.Tensor | None, ...]:
+        inputs, weight = context.saved_tensor()
+        rows, above, width = _as_rows(inputs), _as_rows(gradient), weight.shape[0]
+        normal = functional.layer_norm(rows, [width], epsilon=context.epsilon)
+        mean, ones = paddle.full([width, 1], 1 / width), paddle.ones([1, width])
+        centred = paddle.addmm(rows, rows @ mean, ones, alpha=-1.0)
+        steepness = ((centred * centred) @ mean + context.epsilon).rsqrt()
+        along, weighted_mean = above * normal, weight.unsqueeze(1) / width
+        # A column times a row spreads it over the table sooner than broadcasting does.
+        below = above * (steepness @ weight.unsqueeze(0)) - normal * ((along @ weighted_mean * steepness) @ ones)
+        below = paddle.addmm(below, above @ weighted_mean * steepness, ones, alpha=-1.0).reshape(gradient.shape)
+        return (below, _column_sums(along), _column_sums(above)) if context.is_tuned else (below, None, None)
 
 
 def swap_middle(tensor: paddle.Tensor) -> paddle.Tensor:

@@ -8,19 +8,21 @@ import paddle
 from paddle.distributed.fleet.utils import recompute
 from paddle.nn import functional
 
-from ernie_vil_ft.model.fast_layers import linear, swap_middle
+from ernie_vil_ft.model.fast_layers import feed_forward, layer_norm, linear, swap_middle
 
 _MASKED = -1e4
 
 
 def image_features(tower: Any, pixel_values: paddle.Tensor) -> paddle.Tensor:
-    return tower.ln_post(_first_token(tower.transformer, tower.forward_pre(pixel_values), None)[:, 0])
+    return layer_norm(tower.ln_post, _first_token(tower.transformer, tower.forward_pre(pixel_values), None)[:, 0])
 
 
 def text_states(tower: Any, input_ids: paddle.Tensor) -> paddle.Tensor:
     """The [CLS] state alone, as a sequence of one token."""
     padding = (input_ids == tower.pad_token_id).astype("float32").unsqueeze([1, 2]) * _MASKED
-    return _first_token(tower.encoder, tower.embeddings(input_ids=input_ids), padding)
+    # The gradient of the stock look-up takes sixty times as long as gather's.
+    words = paddle.gather(tower.embeddings.word_embeddings.weight, input_ids.flatten()).reshape([*input_ids.shape, -1])
+    return _first_token(tower.encoder, tower.embeddings(inputs_embeds=words), padding)
 
 
 def _first_token(encoder: Any, states: paddle.Tensor, mask: paddle.Tensor | None) -> paddle.Tensor:
@@ -36,15 +38,14 @@ def _first_token(encoder: Any, states: paddle.Tensor, mask: paddle.Tensor | None
 
 def _block(block: Any, states: paddle.Tensor, mask: paddle.Tensor | None, is_last: bool) -> paddle.Tensor:
     norms_first = block.normalize_before
-    context = queries = block.norm1(states) if norms_first else states
+    context = queries = layer_norm(block.norm1, states) if norms_first else states
     if is_last:
         # Only the first token leaves the tower.
         states, queries = states[:, :1], context[:, :1]
     states = states + block.dropout1(_attend(block.self_attn, queries, context, mask))
-    states = states if norms_first else block.norm1(states)
-    inner = block.activation(linear(block.linear1, block.norm2(states) if norms_first else states))
-    states = states + block.dropout2(linear(block.linear2, inner))
-    return states if norms_first else block.norm2(states)
+    states = states if norms_first else layer_norm(block.norm1, states)
+    states = states + block.dropout2(feed_forward(block, layer_norm(block.norm2, states) if norms_first else states))
+    return states if norms_first else layer_norm(block.norm2, states)
 
 
 def _attend(attention: Any, queries: paddle.Tensor, context: paddle.Tensor, mask: paddle.Tensor | None) -> Any:

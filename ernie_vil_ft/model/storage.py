@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 from paddlenlp.transformers import ErnieViLConfig, ErnieViLImageProcessor, ErnieViLModel
+from paddlenlp.transformers.model_utils import no_init_weights
 from safetensors.numpy import load_file
 
 from ernie_vil_ft.core.errors import Findings, refusal
@@ -30,7 +32,10 @@ _NOT_WEIGHTS = ("StructuredToParameterName@@", "position_ids")
 def load_encoder(folder: ModelFolder, findings: Findings, text_length: int | None = None) -> Encoder:
     """Not from_pretrained, which leaves weights that it cannot match at random and carries on."""
     config = ErnieViLConfig.from_dict(_without_quantization(folder.config))
-    network = ErnieViLModel(config)
+    # Drawing random weights, only to replace them, takes seconds. Paddle 2.6 cannot build this model without.
+    may_wait = paddle.get_device() == "cpu" and not paddle.__version__.startswith("2.")
+    with no_init_weights(), paddle.LazyGuard() if may_wait else nullcontext():
+        network = ErnieViLModel(config)
     set_weights(network, checked_weights(folder.weights, network, findings))
     trained_length = folder.record.settings.get("max_seq_len") if folder.record else None
     length = text_length or trained_length or min(DEFAULT_TEXT_LENGTH, folder.text_positions)

@@ -42,7 +42,7 @@ from ernie_vil_ft.preflight.settings_checks import (
     resolve_text_length,
 )
 
-_MOST_DEFAULT_WORKERS = 8
+_MOST_DEFAULT_WORKERS, _LAYER_DECAY = 8, 0.75
 _TUNED = {"full": "whole weights", "lora": "low-rank adapters, merged when saved", "text": "the text tower only"}
 
 
@@ -99,7 +99,7 @@ def _plan(given: dict[str, Any], findings: Findings) -> Plan:
     if is_tiny or (record and record.from_tiny):
         findings.warn(TINY_NOTICE)
     settings = replace(
-        _with_defaults(settings, ranks),
+        _with_defaults(settings, ranks, is_tiny),
         max_seq_len=resolve_text_length(settings, towers["text"].positions, findings),
         metric_for_best_model=resolve_metric(settings, valid, findings),
     )
@@ -145,15 +145,18 @@ def _plan(given: dict[str, Any], findings: Findings) -> Plan:
     return replace(plan, warnings=tuple(findings.warnings))
 
 
-def _with_defaults(settings: TrainSettings, ranks: Ranks) -> TrainSettings:
+def _with_defaults(settings: TrainSettings, ranks: Ranks, is_tiny: bool) -> TrainSettings:
     workers = settings.dataloader_num_workers
     usual_workers = min(max(1, available_cores() // ranks.on_this_machine), _MOST_DEFAULT_WORKERS)
     if settings.tune == "lora":
         rank = settings.lora_rank or DEFAULT_LORA_RANK
         alpha, dropout = settings.lora_alpha or 2.0 * rank, settings.lora_dropout or 0.0
         settings = replace(settings, lora_rank=rank, lora_alpha=alpha, lora_dropout=dropout)
+    # A rate that the user chose is meant for all the weights, and tiny has no early layers worth sparing.
+    decays = settings.tune == "full" and settings.tunes("image") and not settings.learning_rate and not is_tiny
     return replace(
         settings,
+        layer_decay=(_LAYER_DECAY if decays else 1.0) if settings.layer_decay is None else settings.layer_decay,
         data_root=settings.data_root or (None if settings.train_data else DEFAULT_DATA_ROOT),
         augment=settings.augment or ("crop" if settings.tunes("image") else "none"),
         dataloader_num_workers=usual_workers if workers is None else workers,

@@ -161,7 +161,8 @@ class Plan:
                 **self.negatives
             ),
             "Updates": f"{self.steps:,} over {epochs}, {settings.warmup_steps} of them warm-up",
-            "Rate": f"{rate}, {settings.lr_scheduler_type} schedule{floor}",
+            "Rate": f"{rate}, {settings.lr_scheduler_type} schedule{floor}"
+            + (f"; each block gets {settings.layer_decay:g} of the next one's" if settings.layer_decay != 1 else ""),
             "Keep": (f"the best epoch by {settings.metric_for_best_model}" if keeps_best else "the last epoch")
             + (f"; stop after {counted(patience, 'scoring')} with no gain" if patience else ""),
             "Memory": f"about {sized(self.memory)} a process",

@@ -14,6 +14,7 @@ from ernie_vil_ft.core.errors import refusal
 from ernie_vil_ft.core.run_folder import OPTIMIZER, TRAINER_STATE
 from ernie_vil_ft.training.batches import Batch, BatchLoader, TrainingSet
 from ernie_vil_ft.training.checkpoints import Checkpoints
+from ernie_vil_ft.training.clipping import ClipInPlace
 from ernie_vil_ft.training.gradients import OutOfMemory, Side, accumulate_gradients
 from ernie_vil_ft.training.loss import clamp_temperature, contrastive_loss
 from ernie_vil_ft.training.optimizer_state import restore_optimizer, write_optimizer
@@ -83,12 +84,13 @@ class ErnieViLTrainer(Trainer):
             # The stock rule goes by name, and decays the temperature, the class embedding and two norms.
             decayed = {one.name for one in self._tuned if len(one.shape) > 1}
             kind, options = self.get_optimizer_cls_and_kwargs(self.args)
+            clip = ClipInPlace if self.args.device == "cpu" else paddle.nn.ClipGradByGlobalNorm
             self.optimizer: Any = kind(
                 learning_rate=lr_scheduler or self.lr_scheduler,
                 parameters=self._tuned,
                 weight_decay=self.args.weight_decay,
                 apply_decay_param_fun=decayed.__contains__,
-                grad_clip=paddle.nn.ClipGradByGlobalNorm(self.args.max_grad_norm) if self.args.max_grad_norm else None,
+                grad_clip=clip(self.args.max_grad_norm) if self.args.max_grad_norm else None,
                 **options,
             )
         return self.optimizer

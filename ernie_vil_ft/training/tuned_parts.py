@@ -33,6 +33,16 @@ def prepare_for_tuning(network: Any, settings: TrainSettings) -> None:
         for parameter in network.parameters():
             parameter.stop_gradient = id(parameter) not in tuned
     network.temperature.stop_gradient = False
+    for tower, blocks, head in towers.values():
+        _decay_rates(tower, blocks, head, 1.0 if settings.layer_decay is None else settings.layer_decay)
+
+
+def _decay_rates(tower: Any, blocks: list[Any], head: Any, decay: float) -> None:
+    """Early blocks hold general features, which a small data set would only blur. The embeddings come below all."""
+    for layer, depth in [(tower, len(blocks)), *zip(reversed(blocks), range(len(blocks))), (head, 0)]:
+        for parameter in layer.parameters():
+            # Not AdamW's lr_ratio, which a CPU lacks.
+            parameter.optimize_attr = {"learning_rate": decay**depth}
 
 
 def changeable_names(network: Any) -> list[str]:

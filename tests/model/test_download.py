@@ -32,6 +32,7 @@ def test_a_failed_download_says_how_to_pass_a_folder(data, server, tmp_path):
 
 def test_the_default_model_is_downloaded_once(data, server, model_copy, tmp_path):
     published = shutil.copytree(model_copy, tmp_path / "served" / PUBLISHED)
+    (published / "model_state.pdparams").unlink()
     assert "does not have model_state.pdparams" in run("train", status=2, **server).stderr
     paddle.save(load_file(str(published / "model.safetensors")), str(published / "model_state.pdparams"))
     assert run_json("train", "--max_steps", 2, **server)["steps"] == 2

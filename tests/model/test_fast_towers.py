@@ -46,12 +46,21 @@ def stock(network, pixels, ids):
 def test_outputs_and_gradients_equal_the_stock_models(activation, settings, recompute):
     network = shaken(activation, **settings)
     pixels, ids, push = paddle.randn([5, 3, 32, 32]), paddle.to_tensor(IDS), paddle.randn([8, 64])
-    found = []
+    found, tuned = [], {name: one for name, one in network.named_parameters() if not one.stop_gradient}
+    frozen_norms = [
+        one
+        for layer in network.sublayers()
+        for one in layer.parameters()
+        if isinstance(layer, paddle.nn.LayerNorm) and one.stop_gradient
+    ]
     for towers in (stock, fast):
         network.clear_gradients()
+        for one in frozen_norms:
+            # The stock CPU gradient through a norm is right only if the norm has a gradient of its own.
+            one.stop_gradient = towers is fast
         features = towers(network, pixels, ids)
         features.backward(push)
-        gradients = {name: one.grad.numpy().copy() for name, one in network.named_parameters() if one.grad is not None}
+        gradients = {name: one.grad.numpy().copy() for name, one in tuned.items() if one.grad is not None}
         found.append({"features": features.numpy(), **gradients})
         network.vision_model.transformer.enable_recompute = network.text_model.encoder.enable_recompute = recompute
     assert found[0].keys() == found[1].keys() and len(found[0]) > 30

@@ -1,0 +1,39 @@
+"""What the contenders share. It needs only the standard library, since PyTorch may be in another environment."""
+
+from __future__ import annotations
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Callable
+
+TEMPLATE = "一张{}的照片"
+Figures = dict[str, float]
+
+
+def serve(*jobs: Callable[..., Figures]) -> None:
+    """The command line holds a job's name, and its arguments as JSON."""
+    name, arguments = sys.argv[1:]
+    print("\n" + json.dumps({job.__name__: job for job in jobs}[name](**json.loads(arguments))))
+
+
+def typical_seconds(work: Callable[[], Any], times: int) -> float:
+    """The median, after one more run to warm up."""
+    spans = []
+    for _ in range(times + 1):
+        started = time.perf_counter()
+        work()
+        spans.append(time.perf_counter() - started)
+    return statistics.median(spans[1:])
+
+
+def photos_in(folder: str) -> list[Path]:
+    """Those of class folders."""
+    return sorted(Path(folder).glob("*/*.jpg"))
+
+
+def captions_of(photos: Iterable[Path]) -> list[str]:
+    return [TEMPLATE.format(photo.parent.name) for photo in photos]
