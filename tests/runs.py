@@ -13,12 +13,17 @@ from safetensors.numpy import load_file
 
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.run_folder import checkpoints_in, step_of
+from ernie_vil_ft.inference.opened import OpenedModel
 from ernie_vil_ft.preflight.checks import make_plan
 from support import COMMAND
 
 
 def weights(folder):
     return load_file(str(Path(folder, "model.safetensors")))
+
+
+def encoder_of(folder="output"):
+    return OpenedModel(str(folder), "cpu", Observer()).encoder
 
 
 def changed_weights(first, second):

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import zlib
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ import pytest
 from PIL import Image, ImageColor
 
 from ernie_vil_ft import InputError
+from ernie_vil_ft.cli.main import commands
+from ernie_vil_ft.core.errors import Problem
 from ernie_vil_ft.data.data_set import find_data_set
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -135,3 +138,16 @@ def run(*words, status=0, command=COMMAND, **environment):
 
 def run_json(*words, **options):
     return json.loads(run(*words, "--json", **options).stdout)
+
+
+def command(*words, status=0):
+    """As `run_json`, but in this process, which has Paddle loaded."""
+    printed = io.StringIO()
+    with redirect_stdout(printed), pytest.raises(SystemExit) as ended:
+        commands([*map(str, words), "--json"])
+    assert ended.value.code == status, printed.getvalue()
+    return json.loads(printed.getvalue())
+
+
+def command_refused(*words):
+    return str(InputError(Problem(**one) for one in command(*words, status=2)["problems"]))

@@ -9,7 +9,7 @@ import pytest
 from ernie_vil_ft import load, train
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.data.data_set import inspect_data_set
-from support import INPUTS, ROOT, open_split
+from support import INPUTS, ROOT, command, open_split
 
 FORMATS = ROOT / "tests" / "formats"
 
@@ -26,9 +26,25 @@ def test_data_set_version_1():
     )
 
 
-def test_model_version_1():
-    best = load(FORMATS / "model-v1").predict(INPUTS / "images" / "exif6.png")["predictions"][0]["top"][0]
-    assert (best["label"], best["score"]) == ("蓝", pytest.approx(0.5007883, abs=1e-5))
+@pytest.mark.parametrize("name", ["model-v1", "export-v1-onnx", "export-v1-paddle"])
+def test_models_and_exports_version_1(name):
+    model = load(FORMATS / name)
+    best = model.predict(INPUTS / "images" / "exif6.png")["predictions"][0]["top"][0]
+    assert (best["label"], best["score"]) == ("红", pytest.approx(0.5092430, abs=1e-5))
+    best = command("search", "蓝", "--index", FORMATS / "index-v1", "--model", FORMATS / name)["results"][0]
+    assert (best["path"], best["score"]) == ("exif6.png", pytest.approx(0.6527442, abs=1e-5))
+
+
+def test_index_version_1_is_added_to():
+    shutil.copytree(FORMATS / "index-v1", "index")
+    result = command("embed", INPUTS / "images" / "exif6.png", "--model", FORMATS / "model-v1")
+    assert (result["rows"], result["encoded"]) == (4, 0)
+
+
+def test_the_report_of_a_version_1_run_is_rebuilt():
+    shutil.copytree(FORMATS / "model-v1", "output", ignore=shutil.ignore_patterns("*.html"))
+    assert command("report")["verdict"]["change"] == -0.5
+    assert "data:image/jpeg" in Path("output/report.html").read_text(encoding="utf-8")
 
 
 def test_checkpoint_version_1_resumes():

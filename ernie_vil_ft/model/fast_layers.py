@@ -24,7 +24,7 @@ def linear(layer: Any, inputs: paddle.Tensor) -> paddle.Tensor:
 
 def feed_forward(block: Any, inputs: paddle.Tensor) -> paddle.Tensor:
     first, second = block.linear1, block.linear2
-    if paddle.is_grad_enabled() or block.activation is not getattr(functional, "quick_gelu", None):
+    if block.training or paddle.is_grad_enabled() or block.activation is not getattr(functional, "quick_gelu", None):
         return linear(second, block.activation(linear(first, inputs)))
     # Quick-GELU is silu(kx) / k, and the products can take k in. Not for training: silu's gradient turns NaN below -50.
     inner = paddle.addmm(first.bias.unsqueeze(0), _as_rows(inputs), first.weight, beta=_QUICK, alpha=_QUICK)

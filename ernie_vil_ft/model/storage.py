@@ -31,15 +31,24 @@ _NOT_WEIGHTS = ("StructuredToParameterName@@", "position_ids")
 
 def load_encoder(folder: ModelFolder, findings: Findings, text_length: int | None = None) -> Encoder:
     """Not from_pretrained, which leaves weights that it cannot match at random and carries on."""
-    config = ErnieViLConfig.from_dict(_without_quantization(folder.config))
-    # Drawing random weights, only to replace them, takes seconds. Paddle 2.6 cannot build this model without.
-    may_wait = paddle.get_device() == "cpu" and not paddle.__version__.startswith("2.")
-    with no_init_weights(), paddle.LazyGuard() if may_wait else nullcontext():
-        network = ErnieViLModel(config)
+    network = _empty_network(ErnieViLConfig.from_dict(_without_quantization(folder.config)))
     set_weights(network, checked_weights(folder.weights, network, findings))
     trained_length = folder.record.settings.get("max_seq_len") if folder.record else None
     length = text_length or trained_length or min(DEFAULT_TEXT_LENGTH, folder.text_positions)
     return Encoder(network, *load_tokenizer(folder.path), folder.images, length)
+
+
+def _empty_network(config: Any) -> Any:
+    """Drawing random weights, only to replace them, takes seconds. Paddle 2.6 cannot skip all of that."""
+    may_wait = paddle.get_device() == "cpu" and not paddle.__version__.startswith("2.")
+    with no_init_weights(), paddle.LazyGuard() if may_wait else nullcontext():
+        network = ErnieViLModel(config)
+    # The skipped step also sets these. The text tower ignores the layer_norm_eps of its config.
+    for tower, epsilon in ((network.vision_model, config.vision_config.layer_norm_eps), (network.text_model, 1e-12)):
+        for layer in tower.sublayers():
+            if isinstance(layer, paddle.nn.LayerNorm):
+                layer._epsilon = epsilon
+    return network
 
 
 def checked_weights(path: Path, network: Any, findings: Findings) -> Weights:

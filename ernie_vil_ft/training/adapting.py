@@ -15,6 +15,8 @@ _TINY_RATE = 1e-3
 _GENTLEST_FIT = 0.01
 # At the released width, for a badly aligned model. A well aligned one gets half.
 _RATES = {"text": 1e-5, "full": 5e-6, "lora": 2e-4}
+# Where early blocks are spared, the last ones can take more.
+_DECAYED_FULL_RATE = 1.5e-5
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ def choose_approach(plan: Plan, base_skill: float, width: int) -> Approach:
     fits = usually_fits and settings.tunes("text") if settings.align is None else settings.align
     strength = 0.0 if not fits else 1.0 if is_random else max((1 - base_skill) ** 2, _GENTLEST_FIT)
     # Adam moves every weight by about the rate, so the effect of a step grows with the width.
-    usual = _TINY_RATE if from_scratch else _RATES[kind] * _RELEASED_WIDTH / width / (2 if is_good else 1)
+    peak = _DECAYED_FULL_RATE if kind == "full" and settings.layer_decay != 1 else _RATES[kind]
+    usual = _TINY_RATE if from_scratch else peak * _RELEASED_WIDTH / width / (2 if is_good else 1)
     rate = settings.learning_rate or usual
     state = "starts from random weights" if is_random else f"is {'well' if is_good else 'badly'} aligned with this data"
     first = f"the text pooler is fitted at {strength:.0%} strength, then " if fits else ""

@@ -20,6 +20,7 @@ def test_the_commands_chain_with_no_paths():
     assert converted == {**run_json("inspect"), "output_dir": converted["output_dir"]}
     trained = run("train", "--model", "tiny", "--num-train-epochs=15")
     assert "before" in trained.stdout and "小鱼" in trained.stdout and "not ERNIE-ViL" in trained.stderr
+    assert "images/s" in trained.stderr and "waiting for data" in trained.stderr and "got better" in trained.stdout
     assert run_json("eval", "--split", "test")["accuracy"] > 0.9
     assert run_json("predict", SAMPLE_DATA / "松树" / "01.png")["predictions"][0]["top"][0]["label"] == "松树"
 
@@ -53,6 +54,11 @@ def test_the_upstream_command_runs_unchanged(model_copy, monkeypatch):
         ("train --model tiny --label_names index lable", 2),
         ("eval", 2),
         ("predict images", 2),
+        ("embed images", 2),
+        ("search 猫", 2),
+        ("blend", 2),
+        ("export", 2),
+        ("report", 2),
     ],
 )
 def test_what_needs_no_model_does_not_load_paddle(data, words, status):

@@ -1,10 +1,11 @@
+import csv
 import shutil
 from pathlib import Path
 
 import pytest
 
 from ernie_vil_ft import convert, load
-from support import INPUTS, SAMPLE_DATA, reasons, refused, warned
+from support import INPUTS, SAMPLE_DATA, command, command_refused, reasons, refused, warned
 
 FISH = SAMPLE_DATA / "小鱼" / "01.png"
 
@@ -58,3 +59,17 @@ def test_a_subset_of_the_classes_is_scored_against_all_of_them(model):
     assert scores["accuracy"] == 0.5
     assert scores["per_class"]["小鱼"]["precision"] == 1
     assert "has no test split" in refused(model.evaluate, split="test")
+
+
+def test_the_csv_has_a_row_for_every_file_and_keeps_text_as_text(trained):
+    shutil.copy(FISH, "=1+1.png")
+    Path("broken.jpg").write_bytes(b"")
+    words = ("predict", "=1+1.png", "broken.jpg", "--model", trained[1], "--top", 2)
+    best, second = command(*words, "--csv", "out/table.csv")["predictions"][0]["top"]
+    with Path("out/table.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert list(csv.reader(file)) == [
+            ["path", "label", "score", "label_2", "score_2", "error"],
+            ["'=1+1.png", "小鱼", str(round(best["score"], 6)), second["label"], str(round(second["score"], 6)), ""],
+            ["broken.jpg", "", "", "", "", "empty file (0 bytes)"],
+        ]
+    assert "would be overwritten" in command_refused(*words, "--csv", "broken.jpg")

@@ -2,7 +2,7 @@ import numpy as np
 import paddle
 import pytest
 
-from ernie_vil_ft.model.encoder import unit
+from ernie_vil_ft.encoding.embedder import unit
 from ernie_vil_ft.model.tiny import build_tiny
 
 TEXTS = ["一只猫在草地上跑", "狗", "a red apple", "猫"]

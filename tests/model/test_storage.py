@@ -6,6 +6,9 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from ernie_vil_ft import load
+from ernie_vil_ft.encoding.embedder import unit
+from ernie_vil_ft.media.preprocess import centre_crop
+from runs import encoder_of, weights
 from support import SAMPLE_DATA, edit_json, refused
 
 FISH = SAMPLE_DATA / "小鱼" / "01.png"
@@ -36,6 +39,17 @@ def test_stock_paddlenlp_gives_the_scores_of_predict(trained, part):
     np.testing.assert_allclose(list(ours.values()), stock, atol=1e-5)
 
 
+def test_the_quick_load_builds_the_network_that_from_pretrained_does(model_copy):
+    for tower, epsilon in (("vision_config", 1e-3), ("text_config", 5e-4)):
+        edit_json(model_copy / "config.json", lambda config: config[tower].update(layer_norm_eps=epsilon))  # noqa: B023
+    stock, ours = ErnieViLModel.from_pretrained(str(model_copy)), encoder_of(model_copy).network
+    inputs = {"input_ids": paddle.to_tensor([[1, 6, 7, 2, 0]]), "pixel_values": paddle.randn([1, 3, 32, 32])}
+    for network in (stock, ours):
+        network.eval()
+    for name in ("image_embeds", "text_embeds", "logits_per_image"):
+        np.testing.assert_array_equal(ours(**inputs)[name].numpy(), stock(**inputs)[name].numpy())
+
+
 def test_a_prefixed_pickle_and_a_config_from_paddlenlp_3_load(model_copy):
     expected = scores_of(model_copy)
     rewrite_as_pickle(model_copy, lambda weights: {f"ernie_vil.{name}": value for name, value in weights.items()})
@@ -56,3 +70,19 @@ def test_a_prefixed_pickle_and_a_config_from_paddlenlp_3_load(model_copy):
 def test_weights_that_do_not_fit_are_an_error(model_copy, change, words):
     rewrite_as_pickle(model_copy, change)
     assert words in refused(scores_of, model_copy)
+
+
+def test_taskflow_loads_a_tuned_folder_and_downloads_nothing(model_copy, monkeypatch):
+    from paddlenlp import Taskflow
+    from paddlenlp.taskflow import task, utils
+
+    # It would report the task's name to its makers, and fetch any file that the folder lacks.
+    monkeypatch.setattr(utils, "DOWNLOAD_CHECK", True)
+    monkeypatch.setattr(task, "download_file", lambda *wanted: pytest.fail(f"It wants {wanted}"))
+    flow = Taskflow("feature_extraction", task_path=str(model_copy), is_static_model=False, return_tensors="np")
+    image, text = (unit(flow(one)["features"]) for one in (Image.open(FISH), "一张小鱼的照片"))
+    encoder = encoder_of(model_copy)
+    np.testing.assert_allclose(text, encoder.embed_texts(["一张小鱼的照片"]), atol=1e-5)
+    np.testing.assert_allclose(image, encoder.embed_media([[centre_crop(Image.open(FISH), encoder.images)]]), atol=1e-5)
+    stored = paddle.load(str(model_copy / "model_state.pdparams"), return_numpy=True)
+    np.testing.assert_equal(stored, weights(model_copy))

@@ -1,38 +1,70 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from sklearn import metrics
 
-from ernie_vil_ft.scoring import retrieval
-from ernie_vil_ft.scoring.classification import classification_scores
+from ernie_vil_ft.scoring import neighbours
+from ernie_vil_ft.scoring.classification import classification_scores, guess_classes
+from ernie_vil_ft.scoring.retrieval import retrieval_scores
 
 
-def test_class_scores_agree_with_scikit_learn():
-    random = np.random.default_rng(0)
-    truth, predicted = random.integers(0, 4, 200), random.integers(1, 5, 200)
-    scores = classification_scores(truth, predicted, list("abcdef"))
+@pytest.fixture(params=[1, 100, 1 << 24])
+def any_chunk(request, monkeypatch):
+    monkeypatch.setattr(neighbours, "_SCORES_AT_ONCE", request.param)
+
+
+def test_class_scores_agree_with_scikit_learn(any_chunk):
+    random, labels = np.random.default_rng(0), list("abcdefghij")
+    images, classes, truth = random.normal(size=(200, 6)), random.normal(size=(10, 6)), random.integers(0, 8, 200)
+    classes[[0, 9]] = 0  # So one class is never predicted, one is never true, and one is neither.
+    classes[9] += 1e-9
+    logits = images @ classes.T
+    predicted = logits.argmax(axis=1)
+    scores = classification_scores(guess_classes(images, classes, truth, 1.0), labels)
     assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(truth, predicted))
+    assert scores["top5"] == pytest.approx(metrics.top_k_accuracy_score(truth, logits, k=5, labels=range(10)))
     assert scores["macro_f1"] == pytest.approx(metrics.f1_score(truth, predicted, average="macro"))
-    expected = metrics.precision_recall_fscore_support(truth, predicted, labels=range(4), zero_division=0)
+    expected = metrics.precision_recall_fscore_support(truth, predicted, labels=range(8), zero_division=0)
     for name, values in zip(["precision", "accuracy", "f1", "samples"], expected):
         assert [one[name] for one in scores["per_class"].values()] == pytest.approx(list(values))
+    table = [[scores["confusion"].get(own, {}).get(taken, 0) for taken in labels] for own in labels]
+    assert table == metrics.confusion_matrix(truth, predicted, labels=range(10)).tolist()
 
 
-@pytest.mark.parametrize("chunk", [1, 1 << 24])
-def test_recall_agrees_with_sorting(chunk, monkeypatch):
-    monkeypatch.setattr(retrieval, "_SCORES_AT_ONCE", chunk)
+def test_recall_agrees_with_sorting(any_chunk):
     random = np.random.default_rng(0)
-    images, texts = random.normal(size=(40, 4)), random.normal(size=(30, 4))
-    answers = [list({number % 30, int(random.integers(30))}) for number in range(40)]
+    images, texts = random.normal(size=(45, 4)), random.normal(size=(30, 4))
+    answers = [[]] * 5 + [list({number % 30, int(random.integers(30))}) for number in range(40)]
     is_true = np.array([[text in own for text in range(30)] for own in answers])
-    scores = retrieval.retrieval_scores(images, texts, answers)
+    scores, credit = retrieval_scores(images, texts, answers)
     for name, table, truth in (
-        ("image_to_text", images @ texts.T, is_true),
+        ("image_to_text", images[5:] @ texts.T, is_true[5:]),
         ("text_to_image", texts @ images.T, is_true.T),
     ):
         ranked = np.take_along_axis(truth, np.argsort(-table), axis=1)
         assert scores[name] == {f"r{k}": ranked[:, :k].any(axis=1).mean() for k in (1, 5, 10)}
+    assert (len(credit), credit.mean()) == (40, pytest.approx(scores["mean_recall"]))
 
 
-def test_a_constant_model_recalls_nothing():
-    same = np.ones((20, 2))
-    assert retrieval.retrieval_scores(same, same, [[number] for number in range(20)])["mean_recall"] == 0
+@pytest.mark.parametrize("value", [1, np.nan])
+def test_a_constant_model_recalls_nothing(value):
+    same = np.full((20, 2), value)
+    assert retrieval_scores(same, same, [[number] for number in range(20)])[0]["mean_recall"] == 0
+
+
+def test_recall_never_holds_the_whole_table():
+    vectors = np.random.default_rng(0).normal(size=(14_000, 8)).astype(np.float32)
+    tracemalloc.start()
+    retrieval_scores(vectors, vectors, [[number] for number in range(len(vectors))])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * len(vectors) ** 2 / 4
+
+
+@pytest.mark.parametrize("top", [1, 7, 500])
+def test_best_matches_are_those_of_a_full_sort(top):
+    vectors, query = np.random.default_rng(0).integers(-2, 3, (300, 3)).astype(np.float32), np.float32([1, 2, -1])
+    chunks = ((vectors[start : start + 32], start.__add__) for start in range(0, 300, 32))
+    found = [place for _, place in neighbours.best_matches(query, chunks, top)]
+    assert found == np.argsort(-(vectors @ query), kind="stable")[:top].tolist()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ernie_vil_ft import convert, load, train
-from runs import changed, logged, settings_of, weights
+from runs import changed, encoder_of, logged, settings_of, weights
 from support import encoded, picture, refused, upstream_rows, warned, write_json_lines, write_upstream
 
 
@@ -34,7 +34,7 @@ def test_a_well_aligned_model_is_moved_gently(trained, data, tune):
     assert result["after"]["accuracy"] >= result["before"]["accuracy"]
     gentle = settings_of("output")["learning_rate"]
     texts = ["小鱼的房子", "太阳", "一张松树的照片"]
-    assert ((load(model)._encoder.embed_texts(texts) * load()._encoder.embed_texts(texts)).sum(axis=1) > 0.9).all()
+    assert ((encoder_of(model).embed_texts(texts) * encoder_of().embed_texts(texts)).sum(axis=1) > 0.9).all()
     train(model=model, data_root=colours, tune=tune, max_steps=1, output_dir="unaligned")
     assert 0 < gentle < settings_of("unaligned")["learning_rate"]
 
@@ -198,3 +198,16 @@ def test_settings_change_the_result(trained, setting):
     train(**usual, output_dir="usual")
     train(**usual, **setting)
     assert "vision_model" in changed("usual", "output")
+
+
+def test_layer_decay_lowers_the_rate_block_by_block(stranger):
+    settings = {"model": stranger, "tune": "full", "max_steps": 1, "align": False, "load_best_model_at_end": False}
+    train(**settings, learning_rate=1e-2, layer_decay=0.5, weight_decay=0)
+    base, tuned = weights(stranger), weights("output")
+    names = ("ln_post.bias", "transformer.layers.1.linear1.bias", "transformer.layers.0.linear1.bias", "conv1.weight")
+    # Adam's first step is the rate itself.
+    steps = [np.abs(tuned[f"vision_model.{name}"] - base[f"vision_model.{name}"]).max() for name in names]
+    assert steps == pytest.approx([1e-2, 1e-2, 5e-3, 2.5e-3], rel=0.01)
+    train(**settings, output_dir="usual")
+    train(**settings, output_dir="own-rate", learning_rate=1e-4)
+    assert settings_of("usual")["layer_decay"] < settings_of("own-rate")["layer_decay"] == 1

@@ -8,11 +8,12 @@ import pytest
 from ernie_vil_ft import convert, load, train
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.data.batching import Batching
+from ernie_vil_ft.encoding.embedder import unit
 from ernie_vil_ft.inference.evaluate import embed_samples
 from ernie_vil_ft.media.preprocess import centre_crop, normalise
-from ernie_vil_ft.model.encoder import unit
 from ernie_vil_ft.model.tiny import build_tiny
 from ernie_vil_ft.training.batches import TrainingSet
+from runs import encoder_of
 from support import INPUTS, make_classes, open_split
 
 CLIPS = {"train": ("control.mp4", "three_frames.mp4", "rotate_90cw.mp4"), "valid": ("editlist_trim.mp4",)}
@@ -50,9 +51,11 @@ def test_a_clip_is_the_mean_of_its_frames_in_training_and_in_scoring(mixed):
 def test_photos_and_clips_train_together_and_predict_as_they_score(mixed, tune):
     assert train(model="tiny", tune=tune, num_train_epochs=15)["after"]["accuracy"] == 1
     model, clip = load(), open_split("valid").samples[0]
-    encoder = model._encoder
+    encoder = encoder_of()
     logits = (
-        encoder.logit_scale * embed_samples(encoder, [clip], "", Observer()) @ encoder.embed_classes(model._trained).T
+        encoder.logit_scale
+        * embed_samples(encoder, [clip], "", Observer())
+        @ encoder.embed_classes(open_split("train").classes).T
     )
     best = model.predict(mixed / clip.image_id)["predictions"][0]["top"][0]
     assert best["label"] == clip.label == "bars"

@@ -1,0 +1,108 @@
+import json
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+from playwright.sync_api import sync_playwright
+
+from ernie_vil_ft import convert, train
+from support import command, command_refused, put_picture, write_json_lines
+
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+HOSTILE = "</td><img src=x onerror=alert(1)><script>alert(1)</script> {{7*7}} [a](b) *c* | &amp;"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        # It can look up no name, so it reaches nothing but the files.
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+
+
+@contextmanager
+def opened(browser, path):
+    """At the end, checks that the page fetched nothing, shows its pictures, and fits a phone and a desk."""
+    page, events = browser.new_page(), []
+    for event in ("request", "dialog", "console", "pageerror"):
+        page.on(event, lambda what: events.append(getattr(what, "url", what)))
+    page.goto(Path(path).resolve().as_uri())
+    yield page
+    assert [one for one in events if not str(one).startswith("data:")] == [Path(path).resolve().as_uri()]
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0) && !document.scripts.length")
+    for width in (375, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.close()
+
+
+def table_of(rows, **settings):
+    for row in rows:
+        put_picture(Path("photos", row["image"]), row.pop("colour", "grey"))
+    convert(write_json_lines("photos/table.jsonl", rows), duplicates="exact", **settings)
+
+
+def test_three_classes_show_the_wrong_label_first(browser):
+    labels = {"red": "红色", "green": "green things", "blue": HOSTILE}
+    rows = [
+        {"image": f"{colour}{number}.jpg", "label": label, "colour": colour, "split": ("train", "valid")[number > 11]}
+        for colour, label in labels.items()
+        for number in range(16)
+    ]
+    table_of([*rows, {"image": "misfiled & 放错.jpg", "label": HOSTILE, "colour": "red", "split": "valid"}])
+    result = train(model="tiny", num_train_epochs=12, save_strategy="no")
+    with opened(browser, "output/report.html") as page:
+        assert result["verdict"]["text"] in page.inner_text("#verdict") and "模型变好了" in page.inner_text("#verdict")
+        assert page.locator("svg polyline").count() == 4
+        (mistake,) = page.locator("#mistakes figure").all_inner_texts()
+        assert all(words in mistake for words in (HOSTILE, "红色", "misfiled & 放错.jpg"))
+        assert page.locator("#confusion tbody td").all_inner_texts() == ["4", "", "1", "", "4", "", "", "", "4"]
+        assert page.locator("#classes tbody tr").first.inner_text().startswith(HOSTILE)
+    card = MarkdownIt("commonmark").enable("table").parse(Path("output/model_card.md").read_text(encoding="utf-8"))
+    texts = [part.content for token in card for part in token.children or [] if part.type == "text"]
+    assert result["verdict"]["text"] in texts and any(HOSTILE in text for text in texts)
+
+
+def test_500_classes_stay_readable(browser):
+    names = [f"类别{number} a long English class name" for number in range(500)]
+    table_of([{"image": f"{n}.jpg", "label": names[n // 2], "split": ("train", "test")[n % 2]} for n in range(1000)])
+    train(model="tiny", max_steps=2, save_strategy="no")
+    with opened(browser, "output/report.html") as page:
+        assert page.locator("#classes tbody tr").count() == 500
+        assert page.locator("#confusion tbody tr").count() == 24 and "of 500 classes" in page.inner_text("body")
+        assert page.evaluate("document.body.scrollHeight") < 4500
+    assert Path("output/report.html").stat().st_size < 1 << 20
+
+
+def test_captions_show_queries_and_search_shows_thumbnails(browser):
+    table_of([{"image": f"{n}.jpg", "text": f"{HOSTILE} 图 {n}"} for n in range(40)], valid_fraction=0.3)
+    assert train(model="tiny", max_steps=2, save_strategy="no")["verdict"]["metric"] == "mean_recall"
+    with opened(browser, "output/report.html") as page:
+        queries = page.locator("#queries h3").all_inner_texts()
+        matches = page.locator("#queries .match .note").all_inner_texts()
+        assert len(queries) == 8 and queries == [f"{HOSTILE} 图 {Path(name).stem}" for name in matches]
+    command("embed", "photos")
+    results = command("search", HOSTILE, "--html", "page.html", "--top", 6)["results"]
+    with opened(browser, "page.html") as page:
+        assert page.inner_text("h1") == page.title() == HOSTILE and page.locator("figure img").count() == 6
+        assert page.locator("figure .note").all_inner_texts() == [one["path"] for one in results]
+
+
+def test_the_report_is_rebuilt_from_the_folder_alone(trained, model_copy):
+    for name in ("report.html", "model_card.md"):
+        (model_copy / name).unlink()
+    command("report", model_copy)
+    for name in ("report.html", "model_card.md"):
+        assert (model_copy / name).read_bytes() == (trained[1] / name).read_bytes()
+    assert "no finished run" in command_refused("report", trained[1] / "checkpoint-60")
+    (model_copy / "results.json").write_text(json.dumps({"verdict": None}))
+    assert "are damaged" in command_refused("report", model_copy)
+
+
+def test_a_run_with_nothing_held_out_has_a_report_that_says_so(images):
+    convert(images, valid_fraction=0)
+    assert train(model="tiny", max_steps=1, logging_strategy="no")["verdict"] is None
+    assert "There is no verdict" in Path("output/report.html").read_text(encoding="utf-8")
