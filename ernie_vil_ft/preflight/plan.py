@@ -121,6 +121,7 @@ class Plan:
             },
             "steps": 0,
             "kept_step": None,
+            "kept": None,
             "warnings": list(self.warnings),
             "before": None,
             "after": None,

@@ -97,7 +97,11 @@ def _compared(first: Mapping[str, Any], second: Mapping[str, Any], *titles: str)
 def training_summary(result: Mapping[str, Any]) -> str:
     shown = result["test"] or result
     lines = [_compared(shown["before"], shown["after"], "before", "after"), ""] if shown["after"] else []
-    kept = f"the weights of update {result['kept_step']:,}" if result["kept_step"] else "the base weights"
+    kept = {
+        "tuned": f"the weights of update {result['kept_step']:,}",
+        "fit": "the base weights with the fitted pooler, which no update bettered",
+        "base": "the base weights",
+    }[result["kept"]]
     return "\n".join(
         [
             *lines,

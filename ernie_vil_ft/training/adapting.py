@@ -8,6 +8,7 @@ from typing import Any
 
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.preflight.plan import Plan
+from ernie_vil_ft.training.regression import FEWEST_IMAGES
 
 _WELL_ALIGNED = 0.4
 _RELEASED_WIDTH = 768
@@ -24,6 +25,7 @@ class Approach:
     """`fit_strength` runs from 0, for no fit of the text pooler, to 1, for a model that knows nothing of the data."""
 
     fit_strength: float
+    regresses: bool
     learning_rate: float
     reason: str
 
@@ -46,8 +48,9 @@ def choose_approach(plan: Plan, base_skill: float, width: int) -> Approach:
     is_good = base_skill >= _WELL_ALIGNED and not is_random
     kind = settings.tune if settings.tune == "lora" or settings.tunes("image") else "text"
     from_scratch = is_random and kind == "full"
+    has_free_captions = not plan.train.classes and not plan.train.captions_repeat
     # Free captions would let the fit reshape every direction of a good model, where classes touch only a few.
-    usually_fits = not from_scratch and (not is_good or bool(plan.train.classes) or plan.train.captions_repeat)
+    usually_fits = not from_scratch and not (is_good and has_free_captions)
     fits = usually_fits and settings.tunes("text") if settings.align is None else settings.align
     strength = 0.0 if not fits else 1.0 if is_random else max((1 - base_skill) ** 2, _GENTLEST_FIT)
     # Adam moves every weight by about the rate, so the effect of a step grows with the width.
@@ -55,5 +58,7 @@ def choose_approach(plan: Plan, base_skill: float, width: int) -> Approach:
     usual = _TINY_RATE if from_scratch else peak * _RELEASED_WIDTH / width / (2 if is_good else 1)
     rate = settings.learning_rate or usual
     state = "starts from random weights" if is_random else f"is {'well' if is_good else 'badly'} aligned with this data"
-    first = f"the text pooler is fitted at {strength:.0%} strength, then " if fits else ""
-    return Approach(strength, rate, f"The base model {state}: {first}tuning runs at a rate of {rate:.2g}.")
+    regresses = fits and has_free_captions and len(plan.train) >= FEWEST_IMAGES
+    how = "by ridge regression" if regresses else f"at {strength:.0%} strength"
+    first = f"the text pooler is fitted {how}, then " if fits else ""
+    return Approach(strength, regresses, rate, f"The base model {state}: {first}tuning runs at a rate of {rate:.2g}.")

@@ -29,6 +29,8 @@ class Progress:
     best: Scores | None = None
     best_step: int | None = None
     best_merit: float | None = None
+    # Then a best step of 0 means the base model with its pooler fitted.
+    fit_beat_base: bool = False
     history: list[dict[str, Any]] = field(default_factory=list)
     base_metrics: dict[str, float] = field(default_factory=dict)
     # For the verdict: the base model's scores on the test split, and its credit for each item.

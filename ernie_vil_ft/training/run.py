@@ -42,6 +42,7 @@ from ernie_vil_ft.training.loss import clamp_temperature
 from ernie_vil_ft.training.pace import Pace
 from ernie_vil_ft.training.progress import Progress, restore_progress, write_progress
 from ernie_vil_ft.training.proof import Proof
+from ernie_vil_ft.training.regression import regress_pooler
 from ernie_vil_ft.training.scorer import SplitScorer, embed_together
 from ernie_vil_ft.training.team import Team
 from ernie_vil_ft.training.trainer import ErnieViLTrainer
@@ -172,7 +173,12 @@ class Run:
         self.observer.note(approach.reason)
         if approach.fit_strength:
             sample, images = self._training_sample(_ALIGNMENT_SAMPLES)
-            fit_pooler(self.encoder, sample, images, approach.fit_strength, self.settings.seed, self.observer)
+            if approach.regresses:
+                regress_pooler(self.encoder, sample, images, self.settings.seed)
+            else:
+                fit_pooler(self.encoder, sample, images, approach.fit_strength, self.settings.seed, self.observer)
+            if self.validator and self.settings.load_best_model_at_end:
+                self.validator.score_fit()
         self.record = plan.record(learning_rate=approach.learning_rate, align=approach.fit_strength > 0)
 
     def _training_sample(self, limit: int) -> tuple[Split, Vectors]:
@@ -228,7 +234,7 @@ class Run:
             scorings = counted(self.settings.early_stopping_patience or 0, "scoring")
             self.observer.note(f"Stopped early, at update {steps} of {plan.steps}: {scorings} brought no gain.")
         after, kept_step = self.validator.keep_best() if self.validator else (None, steps)
-        if kept_step == 0:
+        if kept_step == 0 and not self.progress.fit_beat_base:
             self.warn(
                 f"Every epoch scored worse than the base model, so {plan.output} holds the base weights. "
                 "Try a lower --learning_rate; --load_best_model_at_end false keeps the last epoch all the same."
@@ -254,6 +260,7 @@ class Run:
             **self.plan.outline(),
             "steps": steps,
             "kept_step": kept_step,
+            "kept": "tuned" if kept_step else "fit" if self.progress.fit_beat_base else "base",
             "seconds": time.monotonic() - self.started,
             "warnings": self.warnings,
             "before": self.progress.before,

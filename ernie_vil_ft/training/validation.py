@@ -34,6 +34,14 @@ class Validator:
             self._keep_if_best(0, scored.scores, self.progress.base_metrics)
         return scored
 
+    def score_fit(self) -> None:
+        """The model with its pooler fitted is a candidate too: on little data, tuning the towers may only harm it."""
+        scored = self.scorer.score(may_recur=True)
+        metrics = self._metrics(scored)
+        self.scorer.observer.note(f"After the fit: {_listed(metrics)}")
+        self._keep_if_best(0, scored.scores, metrics)
+        self.progress.fit_beat_base = self.progress.best is scored.scores
+
     def score_step(self, step: int, epoch: float, training_loss: float | None) -> dict[str, float]:
         scored = self.scorer.score(may_recur=False)
         scores, metrics = scored.scores, self._metrics(scored)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 
 from ernie_vil_ft import convert, train
 from support import command, command_refused, put_picture, write_json_lines
@@ -18,7 +17,7 @@ HOSTILE = "</td><img src=x onerror=alert(1)><script>alert(1)</script> {{7*7}} [a
 def browser():
     if CHROMIUM is None:
         pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         # It can look up no name, so it reaches nothing but the files.
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
 
