@@ -42,7 +42,7 @@ def test_index_version_1_is_added_to():
 
 
 def test_the_report_of_a_version_1_run_is_rebuilt():
-    shutil.copytree(FORMATS / "model-v1", "output", ignore=shutil.ignore_patterns("*.html"))
+    shutil.copytree(FORMATS / "model-v1", "output")
     assert command("report")["verdict"]["change"] == -0.5
     assert "data:image/jpeg" in Path("output/report.html").read_text(encoding="utf-8")
 

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from ernie_vil_ft.core.errors import refusal
 
-LOCK_NAME = ".ernie-ft.lock"
+LOCK_NAME, DRAFT_PREFIX = ".ernie-ft.lock", ".ernie-ft-draft-"
 
 
 def sha256_of(path: Path) -> str:
@@ -52,7 +52,7 @@ def flush_to_disk(path: Path) -> None:
 def replacing_file(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which becomes `path` if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".ernie-ft-draft-{uuid.uuid4().hex}")
+    draft = path.with_name(DRAFT_PREFIX + uuid.uuid4().hex)
     try:
         yield draft
         flush_to_disk(draft)

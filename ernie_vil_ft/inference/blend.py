@@ -55,12 +55,14 @@ def blend(
     findings, ratios = Findings(), sorted(set(ratios or USUAL_RATIOS))
     model.require_weights()
     exams: dict[str, _Exam] = {}
+    sources = [model.name]
     for ratio in ratios:
         if not 0 <= ratio <= 1:
             findings.refuse(f"--ratio {ratio:g} is not allowed.", "use 0 (the base model) to 1 (the tuned one).")
     with findings.collecting():
         base = OpenedModel(base_name or _base_of(model), model.device, model.observer, "--base")
         _require_relatives(model, base)
+        sources.append(base.name)
     data = data or (Path(DEFAULT_DATA_SET) if ratios[1:] else None)
     for name, flag, path in (("validation", "--data", data), ("general", "--general", general)):
         with findings.collecting():
@@ -69,7 +71,7 @@ def blend(
     if "validation" in exams and exams["validation"].split.name == "test" and ratios[1:]:
         findings.refuse(f"--data {data} is a test split, and must not choose the ratio.", "pass validation data.")
     with findings.collecting():
-        earlier = _earlier_blend(output, [model.name, base_name or ""])
+        earlier = _earlier_blend(output, sources)
     findings.raise_problems()
 
     model.ready(findings, model.classes)
@@ -117,7 +119,7 @@ def _require_relatives(model: OpenedModel, base: OpenedModel) -> None:
 def _earlier_blend(output: Path, sources: Sequence[str]) -> list[Path]:
     require_writable_folder(output, "-o")
     files = [output / name for name in (*MODEL_FILES, BLEND_NAME) if (output / name).exists()]
-    is_source = any(name and os.path.realpath(name) == os.path.realpath(output) for name in sources)
+    is_source = any(os.path.realpath(name) == os.path.realpath(output) for name in sources)
     if is_source or (files and not (output / BLEND_NAME).exists()):
         raise refusal(f"-o {output} holds a model, which the blend would overwrite.", "pass another folder.")
     return files

@@ -36,29 +36,35 @@ class Scored:
     texts: Vectors | None = None
 
 
+def centre_crops(
+    encoder: Embedder, samples: Sequence[Sample], title: str, observer: Observer
+) -> Iterator[list[Pixels]]:
+    def crop(sample: Sample) -> list[Pixels]:
+        return [centre_crop(picture, encoder.images) for picture in sample.pictures(encoder.images.shorter_side)]
+
+    with observer.progress(title, len(samples), "image") as advance:
+        for frames in map_ahead(crop, samples, available_cores()):
+            advance(1)
+            yield frames
+
+
+def cache_key(fingerprint: str, samples: Sequence[Sample]) -> Iterator[bytes]:
+    yield fingerprint.encode()
+    for sample in samples:
+        yield from [*sample.stored_frames(), b""]
+
+
 def embed_samples(
     encoder: Embedder, samples: Sequence[Sample], title: str, observer: Observer, may_recur: bool = True
 ) -> Vectors:
     """Vectors are cached, unless these weights will not be seen again."""
 
-    def crop(sample: Sample) -> list[Pixels]:
-        return [centre_crop(picture, encoder.images) for picture in sample.pictures(encoder.images.shorter_side)]
-
-    def crops() -> Iterator[list[Pixels]]:
-        with observer.progress(title, len(samples), "image") as advance:
-            for frames in map_ahead(crop, samples, available_cores()):
-                advance(1)
-                yield frames
-
-    def key() -> Iterator[bytes]:
-        yield encoder.image_fingerprint().encode()
-        for sample in samples:
-            yield from [*sample.stored_frames(), b""]
-
     def encode() -> Vectors:
-        return encoder.embed_media(crops())
+        return encoder.embed_media(centre_crops(encoder, samples, title, observer))
 
-    return cached_vectors(key, encode, observer.warn) if may_recur else encode()
+    if not may_recur:
+        return encode()
+    return cached_vectors(cache_key(encoder.image_fingerprint(), samples), encode, observer.warn)
 
 
 def candidate_classes(split: Split, trained: tuple[ClassPrompts, ...], findings: Findings) -> tuple[ClassPrompts, ...]:

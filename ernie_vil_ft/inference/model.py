@@ -19,7 +19,7 @@ class Model:
     """A checked model folder or export. Its weights load at first use."""
 
     def __init__(self, name: str, device: str | None, observer: Observer) -> None:
-        self._opened = OpenedModel(name, device, observer)
+        self._opened, self._device = OpenedModel(name, device, observer), device
 
     @property
     def classes(self) -> list[str]:
@@ -33,7 +33,7 @@ class Model:
         from ernie_vil_ft.inference.comparing import evaluate
 
         own = self._opened
-        other = None if baseline is None else OpenedModel(os.fspath(baseline), own.device, own.observer, "--baseline")
+        other = None if baseline is None else OpenedModel(os.fspath(baseline), self._device, own.observer, "--baseline")
         return evaluate(own, Path(data), split, other)
 
     def predict(

@@ -14,7 +14,16 @@ _MASKED = -1e4
 
 
 def image_features(tower: Any, pixel_values: paddle.Tensor) -> paddle.Tensor:
-    return layer_norm(tower.ln_post, _first_token(tower.transformer, tower.forward_pre(pixel_values), None)[:, 0])
+    return features_from(tower, tower.forward_pre(pixel_values), 0)
+
+
+def image_states(tower: Any, pixel_values: paddle.Tensor, blocks: int) -> paddle.Tensor:
+    """After that many blocks, which are not all."""
+    return _through(tower.transformer, tower.forward_pre(pixel_values), None, slice(blocks))
+
+
+def features_from(tower: Any, states: paddle.Tensor, blocks_done: int) -> paddle.Tensor:
+    return layer_norm(tower.ln_post, _through(tower.transformer, states, None, slice(blocks_done, None))[:, 0])
 
 
 def text_states(tower: Any, input_ids: paddle.Tensor) -> paddle.Tensor:
@@ -22,11 +31,11 @@ def text_states(tower: Any, input_ids: paddle.Tensor) -> paddle.Tensor:
     padding = (input_ids == tower.pad_token_id).astype("float32").unsqueeze([1, 2]) * _MASKED
     # The gradient of the stock look-up takes sixty times as long as gather's.
     words = paddle.gather(tower.embeddings.word_embeddings.weight, input_ids.flatten()).reshape([*input_ids.shape, -1])
-    return _first_token(tower.encoder, tower.embeddings(inputs_embeds=words), padding)
+    return _through(tower.encoder, tower.embeddings(inputs_embeds=words), padding, slice(None))
 
 
-def _first_token(encoder: Any, states: paddle.Tensor, mask: paddle.Tensor | None) -> paddle.Tensor:
-    for number, block in enumerate(encoder.layers, 1):
+def _through(encoder: Any, states: paddle.Tensor, mask: paddle.Tensor | None, blocks: slice) -> paddle.Tensor:
+    for number, block in list(enumerate(encoder.layers, 1))[blocks]:
 
         def run(states: paddle.Tensor, block: Any = block, is_last: bool = number == len(encoder.layers)) -> Any:
             return _block(block, states, mask, is_last)

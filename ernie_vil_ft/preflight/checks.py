@@ -102,6 +102,7 @@ def _plan(given: dict[str, Any], findings: Findings) -> Plan:
         _with_defaults(settings, ranks, is_tiny),
         max_seq_len=resolve_text_length(settings, towers["text"].positions, findings),
         metric_for_best_model=resolve_metric(settings, valid, findings),
+        evaluation_strategy=settings.evaluation_strategy if valid else "no",
     )
     if not train:
         raise InputError(findings.problems)

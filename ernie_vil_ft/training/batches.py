@@ -12,14 +12,16 @@ from itertools import islice, tee
 from typing import Any, Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.core.ranks import Ranks
 from ernie_vil_ft.data.batching import Batching, pair_up
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.encoding.embedder import Vectors
-from ernie_vil_ft.media.preprocess import Pixels, View, crop_to, random_views
+from ernie_vil_ft.media.preprocess import View, crop_to, random_views
 from ernie_vil_ft.model.encoder import Encoder
+from ernie_vil_ft.training.frozen_blocks import FrozenBlocks
 from ernie_vil_ft.training.pace import Pace
 
 # `matches` spans all processes. `input_ids` and either `pixel_values` (each row's frames, as bytes) or
@@ -30,7 +32,10 @@ _MOST_ROWS_AHEAD = 256
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """With `image_vectors`, the image tower is frozen and batches carry those in place of pixels."""
+    """With `image_vectors`, the image tower is frozen and batches carry those in place of pixels.
+
+    With `frozen`, their pixel values are what the frozen blocks made of the pixels.
+    """
 
     split: Split
     batching: Batching
@@ -38,6 +43,7 @@ class TrainingSet:
     image_vectors: Vectors | None = None
     augment: str = "crop"
     ranks: Ranks = field(default_factory=Ranks)
+    frozen: FrozenBlocks | None = None
 
     def __len__(self) -> int:
         return len(self.split)
@@ -68,8 +74,10 @@ class TrainingSet:
         share = self.ranks.share(len(items))
         return items[share.start : share.stop] or items[:1]
 
-    def _frames(self, wanted: tuple[int, View | None]) -> Pixels:
+    def _frames(self, wanted: tuple[int, View | None]) -> NDArray[Any]:
         row, view = wanted
+        if self.frozen:
+            return self.frozen.of_row(row)
         images = self.encoder.images
         return np.stack(
             [crop_to(view, frame, images) for frame in self.split.samples[row].pictures(images.shorter_side)]

@@ -38,6 +38,7 @@ from ernie_vil_ft.training.arguments import read_state, training_arguments
 from ernie_vil_ft.training.batches import TrainingSet
 from ernie_vil_ft.training.callbacks import Flow, MetricsFile
 from ernie_vil_ft.training.checkpoints import Checkpoints, writing_final_model
+from ernie_vil_ft.training.frozen_blocks import FrozenBlocks, run_frozen_blocks
 from ernie_vil_ft.training.loss import clamp_temperature
 from ernie_vil_ft.training.pace import Pace
 from ernie_vil_ft.training.progress import Progress, restore_progress, write_progress
@@ -85,7 +86,7 @@ class Run:
         self.plan, self.settings, self.team, self.observer, self.started = plan, plan.settings, team, observer, started
         self.warnings, self.record = list(plan.warnings), plan.record()
         findings = Findings()
-        captions = list(dict.fromkeys([*plan.train.captions, *(plan.valid.captions if plan.valid else [])]))
+        captions = list(dict.fromkeys(caption for split in plan.splits for caption in split.captions))
         self.encoder = _load_model(plan, captions, findings)
         check_captions(self.encoder, captions, plan.train.classes, findings)
         self.state = read_state(plan.checkpoint)
@@ -98,6 +99,7 @@ class Run:
         merits = self.validator.merits if self.validator else dict
         self.checkpoints = Checkpoints(plan.output, self.settings.save_total_limit, merits)
         self.train_images: Vectors | None = None
+        self.frozen: FrozenBlocks | None = None
         for warning in findings.warnings:
             self.warn(warning)
 
@@ -112,6 +114,7 @@ class Run:
             self._score_base()
         if not self.settings.tunes("image"):
             self.train_images = embed_together(self.encoder, plan.train.samples, "Encoding", self.team, self.observer)
+        self.frozen = run_frozen_blocks(plan, self.encoder, self.observer)
         if not plan.checkpoint:
             self._adapt()
         goes_on_in_place = plan.checkpoint and plan.checkpoint.resolve().parent == plan.output.resolve()
@@ -124,10 +127,11 @@ class Run:
 
     def trainer(self, callbacks: list[Any]) -> ErnieViLTrainer:
         plan, augment = self.plan, str(self.settings.augment)
+        data = TrainingSet(plan.train, plan.batching, self.encoder, self.train_images, augment, self.team, self.frozen)
         return ErnieViLTrainer(
             self.encoder.network,
             args=training_arguments(plan, self.record.settings["learning_rate"]),
-            train_dataset=TrainingSet(plan.train, plan.batching, self.encoder, self.train_images, augment, self.team),
+            train_dataset=data,
             supervisor=self,
             micro_batch=plan.micro_batch,
             lowest_rate=self.settings.min_learning_rate,

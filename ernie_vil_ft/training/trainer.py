@@ -116,13 +116,15 @@ class ErnieViLTrainer(Trainer):
         return loss
 
     def _sides(self, batch: Batch) -> tuple[Side, Side]:
-        encoder = self.train_dataset.encoder
+        encoder, frozen = self.train_dataset.encoder, self.train_dataset.frozen
 
         def images(piece: range) -> paddle.Tensor:
             if "image_features" in batch:
                 return paddle.to_tensor(batch["image_features"][piece.start : piece.stop])
             with self.autocast_smart_context_manager():
-                return encoder.clip_features(batch["pixel_values"][piece.start : piece.stop])
+                return encoder.clip_features(
+                    batch["pixel_values"][piece.start : piece.stop], frozen.count if frozen else 0
+                )
 
         def texts(piece: range) -> paddle.Tensor:
             with self.autocast_smart_context_manager():

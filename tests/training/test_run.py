@@ -62,6 +62,8 @@ def test_without_validation_there_are_no_scores(stranger, images):
     result = train(model=stranger, data_root="all", max_steps=3)
     assert (result["before"], result["after"], result["steps"]) == (None, None, 3)
     assert load().evaluate("data")["accuracy"] == 1
+    train(config="output/recipe.resolved.yaml", output_dir="again")
+    assert changed("output", "again") == set()
 
 
 def test_test_only_scores_and_writes_nothing(trained):
