@@ -15,7 +15,7 @@ from ernie_vil_ft.core.machine import available_cores
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.core.text import readable_name, some
-from ernie_vil_ft.data.sources.columns import caption_columns
+from ernie_vil_ft.data.sources.columns import caption_columns, text_id_columns
 from ernie_vil_ft.data.sources.pairs import BadRow, captions_in, cell_text
 from ernie_vil_ft.data.sources.table_files import TableRow, open_text_table
 from ernie_vil_ft.data.text_files import read_text
@@ -86,7 +86,7 @@ def _add_texts(path: Path, listed: Listed, findings: Findings) -> None:
         try:
             if not (texts := captions_in(*map(row.cells.get, columns))):
                 raise BadRow(row.fault or "no text")
-            name = cell_text(row.cells.get("text_id")) or str(line)
+            name = next((cell_text(row.cells[key]) for key in text_id_columns(list(row.cells))), "") or str(line)
             for text in texts:
                 digest = _digest(b"text " + text.encode())
                 listed.entries.append(Entry(os.path.abspath(path), "text", name, text, line, digest=digest))

@@ -22,7 +22,8 @@ from support import edit_json, refused
     ],
 )
 def test_an_incomplete_folder_is_refused(model_copy, name, content, words):
-    (model_copy / name).unlink()
+    for removed in (name, "model_state.pdparams"):
+        (model_copy / removed).unlink()
     if content is not None:
         (model_copy / name).write_bytes(content)
     assert words in refused(load, model_copy)

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ernie_vil_ft import convert, load, train
+from ernie_vil_ft.core.run_record import RunRecord
 from ernie_vil_ft.data.batching import Batching
 from ernie_vil_ft.data.mixing import joined, pools_of
 from ernie_vil_ft.data.split import Sample, Split
@@ -50,9 +51,9 @@ def test_photos_and_clips_from_two_data_sets_train_together(data):
     flags = "--model tiny --train_data data second --data_weights 3 1 --num_train_epochs 15"
     said = run("train", *flags.split()).stdout
     assert "(75% of an epoch)" in said and "(25% of an epoch)" in said
-    model = load()
-    assert model.classes == ["blue", "green", "red", "bars"] and model._record.frames == 2
-    assert model._trained[2].prompts == ("一张red的照片", "red")
+    model, record = load(), RunRecord.read(Path("output"))
+    assert model.classes == ["blue", "green", "red", "bars"] and record.frames == 2
+    assert record.classes[2].prompts == ("一张red的照片", "red")
     assert model.evaluate("data")["accuracy"] == model.evaluate("second", "train")["accuracy"] == 1
 
 

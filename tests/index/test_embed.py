@@ -95,8 +95,9 @@ def test_other_paths_add_to_the_index_and_a_changed_text_file_replaces_its_lines
 def test_unreadable_files_and_rows_are_listed_and_stop_nothing():
     for name in ("a.jpg", "b.jpg"):
         Path("photos", name).write_bytes(b"no picture")
-    texts = write_text("texts.csv", "id;描述\n1;太阳\n2;\n3;小鱼\n")
+    texts = write_text("texts.csv", "Text ID;描述\n7;太阳\n8;\n9;小鱼\n")
     result = command("embed", "photos", texts)
+    assert command("search", "小鱼", "--among", "texts")["results"][0]["id"] == "9"
     assert result["rows"] == 14
     assert sorted(Path(one["path"]).name for one in result["skipped"]) == ["a.jpg", "b.jpg", "texts.csv"]
     assert "not an image" in command_refused("embed", "photos/a.jpg", "-o", "other")

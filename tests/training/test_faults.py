@@ -37,7 +37,8 @@ def test_a_resumed_run_ends_as_the_unbroken_one(stranger, settings, step):
     unbroken = train(model=stranger, output_dir="unbroken", max_steps=11, save_steps=step, **small_batches, **settings)
     shutil.copytree(f"unbroken/checkpoint-{step}", f"output/checkpoint-{step}")
     assert_same_run(train(resume=True, dataloader_num_workers=0), unbroken)
-    assert not [path for path in Path("output").rglob("*") if path.suffix in (".pdparams", ".pdopt", ".pth", ".bin")]
+    pickles = [path for path in Path("output").rglob("*") if path.suffix in (".pdparams", ".pdopt", ".pth", ".bin")]
+    assert pickles == [Path("output/model_state.pdparams")], "only the copy for Taskflow, and none in a checkpoint"
 
 
 def test_resuming_names_each_change_that_would_alter_the_result(data, images):

@@ -63,6 +63,10 @@ def caption_columns(names: Sequence[str]) -> list[str]:
     return _candidates(names, "caption", {})[:1] + _numbered_captions(names)
 
 
+def text_id_columns(names: Sequence[str]) -> list[str]:
+    return [name for name in names if _plain(name) == "textid"]
+
+
 def names_media(names: Sequence[str], chosen: Chosen) -> bool:
     return bool(_candidates(names, "image", chosen) or _candidates(names, "video", chosen))
 
