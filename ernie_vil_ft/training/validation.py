@@ -39,8 +39,10 @@ class Validator:
         scored = self.scorer.score(may_recur=True)
         metrics = self._metrics(scored)
         self.scorer.observer.note(f"After the fit: {_listed(metrics)}")
-        self._keep_if_best(0, scored.scores, metrics)
-        self.progress.fit_beat_base = self.progress.best is scored.scores
+        best_merit = self.progress.best_merit
+        if best_merit is None or self._merit(metrics) > best_merit:
+            self._keep_if_best(0, scored.scores, metrics)
+            self.progress.fit_beat_base = True
 
     def score_step(self, step: int, epoch: float, training_loss: float | None) -> dict[str, float]:
         scored = self.scorer.score(may_recur=False)
