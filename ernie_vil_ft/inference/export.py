@@ -52,7 +52,7 @@ class Outputs:
         for tower, gap in gaps.items():
             if not gap <= TOLERANCE:
                 raise JobFailed(
-                    f"The exported {tower} tower differs from the source by {gap:.2g}, and {TOLERANCE:g} is allowed, "
+                    f"The exported {tower} tower differs from the source by {gap:.2e}, which is over {TOLERANCE:.0e}, "
                     "so nothing was written."
                 )
         return gaps
@@ -68,9 +68,15 @@ def export(model: OpenedModel, runtime: str, output: Path) -> dict[str, Any]:
         findings.problems += onnx_runtime_problems() + onnx_converter_problems()
     findings.raise_problems()
 
-    expected = Outputs.of(model.ready(findings, model.classes), model.classes)
+    source = model.ready(findings, model.classes)
+    from ernie_vil_ft.model.first_norm import Float64Norm, SteadyNorm, first_norm_as
+
+    tower = model.encoder.network.vision_model
+    with first_norm_as(Float64Norm, tower):
+        expected = Outputs.of(source, model.classes)
     with writing_folder(output, earlier, EXPORT_NAME) as draft:
-        written = _write(model, runtime, draft)
+        with first_norm_as(SteadyNorm, tower):
+            written = _write(model, runtime, draft)
         gaps = Outputs.of(open_export(ExportFolder.read(draft)), model.classes).require_like(expected)
     files = [*written.files, EXPORT_NAME]
     return {
