@@ -26,6 +26,7 @@ class Approach:
 
     fit_strength: float
     regresses: bool
+    halves_scale: bool
     learning_rate: float
     reason: str
 
@@ -59,6 +60,10 @@ def choose_approach(plan: Plan, base_skill: float, width: int) -> Approach:
     rate = settings.learning_rate or usual
     state = "starts from random weights" if is_random else f"is {'well' if is_good else 'badly'} aligned with this data"
     regresses = fits and has_free_captions and len(plan.train) >= FEWEST_IMAGES
+    # The fit leaves almost no loss on the training images, and so little for the towers to learn from.
+    halves_scale = fits and not regresses and not is_good and kind == "full"
     how = "by ridge regression" if regresses else f"at {strength:.0%} strength"
     first = f"the text pooler is fitted {how}, then " if fits else ""
-    return Approach(strength, regresses, rate, f"The base model {state}: {first}tuning runs at a rate of {rate:.2g}.")
+    return Approach(
+        strength, regresses, halves_scale, rate, f"The base model {state}: {first}tuning runs at a rate of {rate:.2g}."
+    )

@@ -183,6 +183,8 @@ class Run:
                 fit_pooler(self.encoder, sample, images, approach.fit_strength, self.settings.seed, self.observer)
             if self.validator and self.settings.load_best_model_at_end:
                 self.validator.score_fit()
+        if approach.halves_scale:
+            self.encoder.network.temperature.set_value(np.log([max(1, self.encoder.logit_scale / 2)], dtype=np.float32))
         self.record = plan.record(learning_rate=approach.learning_rate, align=approach.fit_strength > 0)
 
     def _training_sample(self, limit: int) -> tuple[Split, Vectors]:

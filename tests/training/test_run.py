@@ -213,3 +213,9 @@ def test_layer_decay_lowers_the_rate_block_by_block(stranger):
     train(**settings, output_dir="usual")
     train(**settings, output_dir="own-rate", learning_rate=1e-4)
     assert settings_of("usual")["layer_decay"] < settings_of("own-rate")["layer_decay"] == 1
+
+
+def test_the_logit_scale_is_halved_after_the_fit_only_for_full_tuning(stranger):
+    for tune, share in (("full", 0.5), ("lora", 1), ("text", 1)):
+        train(model=stranger, tune=tune, max_steps=1, learning_rate=1e-9, load_best_model_at_end=False, output_dir=tune)
+        assert encoder_of(tune).logit_scale == pytest.approx(share * encoder_of(stranger).logit_scale)
