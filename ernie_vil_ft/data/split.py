@@ -96,6 +96,12 @@ class Split:
     def has_labels(self) -> bool:
         return any(sample.label is not None for sample in self.samples)
 
+    @cached_property
+    def mean_frames(self) -> float:
+        """Frames a sample, from some hundreds of them."""
+        sampled = self.samples[:: max(1, len(self) // 500)]
+        return sum(sample.frame_count for sample in sampled) / len(sampled)
+
     @property
     def captions_repeat(self) -> bool:
         """Whether a batch holds far fewer captions than images, as with classes."""

@@ -30,7 +30,7 @@ from ernie_vil_ft.index.index_file import (
 )
 from ernie_vil_ft.index.listing import Listed, list_entries, with_digests
 from ernie_vil_ft.index.search import require_model_of
-from ernie_vil_ft.inference.inputs import MediaReader
+from ernie_vil_ft.inference.inputs import MediaReader, nothing_read
 from ernie_vil_ft.inference.opened import OpenedModel
 from ernie_vil_ft.inference.upstream_json import as_upstream_id, write_features
 
@@ -88,7 +88,7 @@ def embed(
             raise Interrupted(f"Stopped, and saved what was encoded in {path}. Run it again for the rest.") from None
         named = [entry for entry in named if entry.digest in store]
         if not named:
-            raise MediaReader.nothing_read(listed.skipped)
+            raise nothing_read(listed.skipped)
         _write(path, model, others + named, store)
         for kind, target in features.items():
             rows = ((entry.id, store[entry.digest]) for entry in _of_kind(named, kind))

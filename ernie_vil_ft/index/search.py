@@ -15,7 +15,7 @@ from ernie_vil_ft.core.text import some
 from ernie_vil_ft.core.train_settings import DEFAULT_OUTPUT
 from ernie_vil_ft.encoding.embedder import Vectors
 from ernie_vil_ft.index.index_file import Entry, Header, entries_of, index_path, read_batches, read_header
-from ernie_vil_ft.inference.inputs import MediaReader
+from ernie_vil_ft.inference.inputs import MediaReader, check_top, nothing_read
 from ernie_vil_ft.inference.opened import OpenedModel
 from ernie_vil_ft.scoring.neighbours import best_matches
 
@@ -47,8 +47,7 @@ def check_query(text: str | None, image: Path | None, top: int, findings: Findin
         findings.refuse(f"The query is {given}.", 'give one: a text such as "红色的苹果", or --image FILE.')
     if image and not image.is_file():
         findings.refuse(f"--image {image} is not a file (looked for {image.absolute()}).", "name an image or a video.")
-    if top < 1:
-        findings.refuse(f"--top {top} would show nothing.", "use 1 or more.")
+    check_top(top, findings)
 
 
 def search(model: OpenedModel, index: Path, query: str | Path, top: int, among: str | None) -> dict[str, Any]:
@@ -73,7 +72,7 @@ def _query_vector(model: OpenedModel, query: str | Path, findings: Findings) -> 
     reader = MediaReader(model.ready(findings), model.frames, findings, model.observer)
     found = list(reader.embed([(str(query), query)], "Encoding"))
     if not found:
-        raise reader.nothing_read(reader.skipped)
+        raise nothing_read(reader.skipped)
     return found[0][1][0]
 
 

@@ -110,7 +110,8 @@ def _require_relatives(model: OpenedModel, base: OpenedModel) -> None:
         return {"size": towers_of(one.folder.config), "vocabulary": words, "preprocessing": one.folder.images}
 
     fix = "pass the model that it was tuned from as --base."
-    if differing := [name for name, trait in traits(base).items() if trait != traits(model)[name]]:
+    own = traits(model)
+    if differing := [name for name, trait in traits(base).items() if trait != own[name]]:
         raise refusal(f"{model.name} and the base {base.name} differ in {' and '.join(differing)}.", fix)
     if os.path.samefile(model.folder.path, base.folder.path):
         raise refusal(f"--base {base.name} is the tuned model itself.", fix)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -48,8 +48,9 @@ def centre_crops(
             yield frames
 
 
-def cache_key(fingerprint: str, samples: Sequence[Sample]) -> Iterator[bytes]:
-    yield fingerprint.encode()
+def cache_key(fingerprint: Callable[[], str], samples: Sequence[Sample]) -> Iterator[bytes]:
+    """Lazy, so that nothing is hashed while the cache is off."""
+    yield fingerprint().encode()
     for sample in samples:
         yield from [*sample.stored_frames(), b""]
 
@@ -64,7 +65,7 @@ def embed_samples(
 
     if not may_recur:
         return encode()
-    return cached_vectors(cache_key(encoder.image_fingerprint(), samples), encode, observer.warn)
+    return cached_vectors(cache_key(encoder.image_fingerprint, samples), encode, observer.warn)
 
 
 def candidate_classes(split: Split, trained: tuple[ClassPrompts, ...], findings: Findings) -> tuple[ClassPrompts, ...]:

@@ -49,6 +49,16 @@ def find_inputs(paths: Sequence[Path], findings: Findings) -> list[Path]:
     return files
 
 
+def check_top(top: int, findings: Findings) -> None:
+    if top < 1:
+        findings.refuse(f"--top {top} would show nothing.", "use 1 or more.")
+
+
+def nothing_read(skipped: Sequence[dict[str, str]]) -> InputError:
+    fix = "pass a whole image or video."
+    return InputError(Problem(f"{one['path']}: {one['reason']}.", fix) for one in skipped[:_MOST_SHOWN])
+
+
 @dataclass
 class MediaReader:
     """Encodes what can be read, and lists the rest in `skipped`."""
@@ -72,11 +82,6 @@ class MediaReader:
             while len(vectors := self.embedder.embed_media(crops(islice(readable, _AT_ONCE)))):
                 yield places[:], vectors
                 places.clear()
-
-    @staticmethod
-    def nothing_read(skipped: Sequence[dict[str, str]]) -> InputError:
-        fix = "pass a whole image or video."
-        return InputError(Problem(f"{one['path']}: {one['reason']}.", fix) for one in skipped[:_MOST_SHOWN])
 
     def _readable(
         self, named: Sequence[tuple[str, Media]], title: str

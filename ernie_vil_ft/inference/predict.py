@@ -12,7 +12,7 @@ from ernie_vil_ft.core.errors import Findings
 from ernie_vil_ft.core.outputs import require_output_file, writing_file
 from ernie_vil_ft.core.prompts import ClassPrompts, name_from_label
 from ernie_vil_ft.core.spreadsheet import write_csv
-from ernie_vil_ft.inference.inputs import MediaReader, find_inputs
+from ernie_vil_ft.inference.inputs import MediaReader, check_top, find_inputs, nothing_read
 from ernie_vil_ft.inference.opened import OpenedModel
 from ernie_vil_ft.scoring.classification import probabilities
 
@@ -23,8 +23,7 @@ def predict(
     findings = Findings()
     files = find_inputs(paths, findings)
     classes = _classes_called(model, labels, findings)
-    if top < 1:
-        findings.refuse(f"--top {top} would show nothing.", "use 1 or more.")
+    check_top(top, findings)
     if csv:
         with findings.collecting():
             require_output_file(csv, "--csv", files)
@@ -45,7 +44,7 @@ def predict(
         for place, row in zip(places, probabilities(vectors @ class_vectors.T))
     ]
     if not predictions:
-        raise reader.nothing_read(reader.skipped)
+        raise nothing_read(reader.skipped)
     result = {"predictions": predictions, "skipped": reader.skipped, "warnings": findings.warnings}
     if csv:
         _write_table(csv, result, min(top, len(classes)))

@@ -17,6 +17,7 @@ from filelock import Timeout
 
 from ernie_vil_ft import jobs
 from ernie_vil_ft.core.errors import InputError, Interrupted
+from ernie_vil_ft.core.files import replacing_file
 from ernie_vil_ft.core.ranks import Ranks
 from ernie_vil_ft.jobs.launcher import POLL_SECONDS, Exchange
 from ernie_vil_ft.jobs.relay import Sender
@@ -51,9 +52,9 @@ def main(exchange: Exchange) -> int:
     rank = Ranks.from_launcher().own
     with exchange.life(rank):
         threading.Thread(target=_obey, args=[exchange], daemon=True).start()
-        outcome, draft = _train(exchange), exchange.outcome(rank).with_suffix(".draft")
-        draft.write_text(json.dumps(outcome), encoding="ascii")
-        draft.replace(exchange.outcome(rank))
+        outcome = _train(exchange)
+        with replacing_file(exchange.outcome(rank)) as draft:
+            draft.write_text(json.dumps(outcome), encoding="ascii")
     return int(not outcome.keys() & {"result", "stopped"})
 
 

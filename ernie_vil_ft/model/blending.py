@@ -8,20 +8,19 @@ import numpy as np
 
 from ernie_vil_ft.core.errors import Findings
 from ernie_vil_ft.core.model_folder import ModelFolder
-from ernie_vil_ft.model.storage import checked_weights, set_weights
+from ernie_vil_ft.model.storage import checked_weights
 
 
 class Blender:
     """`network` has the tuned weights. Those that tuning left alone are never touched, and keep their bits."""
 
     def __init__(self, network: Any, base: ModelFolder, findings: Findings) -> None:
-        self._network, self._ends = network, {}
-        tensors = network.state_dict()
+        self._tensors, self._ends = network.state_dict(), {}
         for name, start in checked_weights(base.weights, network, findings).items():
-            if not np.array_equal(start, end := np.array(tensors[name])):
+            if not np.array_equal(start, end := np.array(self._tensors[name])):
                 self._ends[name] = (start.astype(np.float32), end)
         self.images_differ = any(name.startswith("vision_model.") for name in self._ends)
 
     def mix(self, ratio: float) -> None:
         for name, (start, end) in self._ends.items():
-            set_weights(self._network, {name: (1 - ratio) * start + ratio * end})
+            self._tensors[name].set_value(np.ascontiguousarray((1 - ratio) * start + ratio * end))

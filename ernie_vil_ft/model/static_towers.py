@@ -34,9 +34,7 @@ class _UnitVectors(paddle.nn.Layer):
         self.tower = tower
 
     def forward(self, inputs: paddle.Tensor) -> paddle.Tensor:
-        features = self.tower(inputs, return_dict=False)[1]
-        # Not functional.normalize, at which Paddle 3.3 prints a warning that does not apply.
-        return features / (features * features).sum(axis=-1, keepdim=True).sqrt()
+        return paddle.nn.functional.normalize(self.tower(inputs, return_dict=False)[1])
 
 
 def write_towers(encoder: Encoder, runtime: str, folder: Path) -> dict[str, str]:

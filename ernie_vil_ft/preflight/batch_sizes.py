@@ -82,9 +82,7 @@ def _largest_divisor(number: int, most: int) -> int:
 def _usual_batch(settings: TrainSettings, train: Split, processes: int) -> int:
     if settings.tunes("image"):
         # The work follows the frames, not the clips.
-        sampled = train.samples[:: max(1, len(train) // 500)]
-        frames = sum(sample.frame_count for sample in sampled) / len(sampled)
-        largest = max(8, int((32 if settings.device == "cpu" else 64 * processes) / frames))
+        largest = max(8, int((32 if settings.device == "cpu" else 64 * processes) / train.mean_frames))
     else:
         # With the images encoded, a step costs only its distinct captions, so class data can afford many images.
         largest = 256 if train.captions_repeat else 64

@@ -56,8 +56,6 @@ def memory_of_a_process(device: str, processes: int) -> int:
 
 
 def estimate_costs(settings: TrainSettings, towers: dict[str, Tower], train: Split) -> Costs:
-    sampled = train.samples[:: max(1, len(train) // 500)]
-    frames = sum(sample.frame_count for sample in sampled) / len(sampled)
     # A Chinese character is a token, and other scripts need fewer.
     longest = min(max(map(len, train.captions)) + 2, settings.max_seq_len or 0)
     trainable, adapted, each = 1, 0, {}
@@ -74,7 +72,7 @@ def estimate_costs(settings: TrainSettings, towers: dict[str, Tower], train: Spl
         parameters=1 + sum(tower.parameters for tower in towers.values()),
         trainable=trainable,
         adapted=adapted,
-        each_image=int(each["image"] * frames) if settings.tunes("image") else 0,
+        each_image=int(each["image"] * train.mean_frames) if settings.tunes("image") else 0,
         each_caption=each["text"],
         captions=len(train.captions),
     )

@@ -137,7 +137,7 @@ class Plan:
             "Model": self.model.name + (" (to be downloaded)" if self.model.needs_download else ""),
             "Device": f"{settings.device}" + "".join(f", {name}" for name in ("fp16", "bf16") if settings.is_set(name)),
             "Training data": self._training_data(),
-            "Validation": "; ".join(map(_sized, self.valid.parts or [self.valid])) if self.valid else "none",
+            "Validation": _sized(self.valid) if self.valid else "none",
         }
         if settings.test_only:
             return {**lines, "Tune": "nothing: the model is only scored"}
@@ -149,11 +149,7 @@ class Plan:
         patience = settings.early_stopping_patience
         return {
             **lines,
-            **(
-                {"Test": "; ".join(map(_sized, self.test.parts or [self.test])) + "; for the verdict only"}
-                if self.test
-                else {}
-            ),
+            **({"Test": f"{_sized(self.test)}; for the verdict only"} if self.test else {}),
             "Tune": f"{settings.tune}: {self.tune_reason}",
             "Trainable": f"{costs.trainable:,} of {costs.parameters:,} parameters; {self._parts()}",
             "Batch": f"up to {batching.batch_size} images: {counted(self.ranks.count, 'process')} × "
@@ -188,4 +184,4 @@ class Plan:
 
 
 def _sized(split: Split) -> str:
-    return f"{split.origin}, {counted(len(split), 'image')}"
+    return "; ".join(f"{part.origin}, {counted(len(part), 'image')}" for part in split.parts or [split])

@@ -39,7 +39,7 @@ def run_frozen_blocks(plan: Plan, encoder: Encoder, observer: Observer) -> Froze
     ends = np.cumsum([sample.frame_count for sample in samples])
     frames = (frame for crops in centre_crops(encoder, samples, "Encoding", observer) for frame in crops)
     states = cached_table(
-        cache_key(encoder.image_fingerprint(count), samples),
+        cache_key(lambda: encoder.image_fingerprint(count), samples),
         (int(ends[-1]), tower.num_positions, encoder.width),
         encoder.image_states(frames, count),
         observer.warn,
