@@ -48,7 +48,8 @@ def test_the_public_names_keep_their_parameters(release):
     assert set(release["names"]) <= set(ernie_vil_ft.__all__)
     current = interface.describe_python()
     for name, parameters in release["python"].items():
-        assert current[name][: len(parameters)] == parameters
+        assert current[name]["positional"][: len(parameters["positional"])] == parameters["positional"]
+        assert set(parameters["keywords"]) <= {*current[name]["positional"], *current[name]["keywords"]}
 
 
 def test_an_input_error_is_a_value_error_with_its_problems():

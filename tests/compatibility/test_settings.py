@@ -1,4 +1,4 @@
-"""Every setting of `convert` and `train` in release 5cc4ec7, with a value, as a keyword and as a flag."""
+"""Every setting of `convert` and `train` in release 2892bc8, with a value, as a keyword and as a flag."""
 
 import json
 from pathlib import Path
@@ -8,13 +8,14 @@ import pytest
 import ernie_vil_ft
 from interface import run_command
 
-RELEASED = json.loads(Path(__file__).with_name("5cc4ec7.json").read_bytes())["parameters"]
+RELEASED = json.loads(Path(__file__).with_name("2892bc8.json").read_bytes())["parameters"]
 
 CONVERT = {
     "kind": "table", "image_dir": "images", "image_column": "a", "video_column": "b", "caption_column": ["c"],
     "label_column": "d", "split_column": "e", "frames": 2, "video_timeout": 9, "duplicates": "exact",
     "image_size": "original", "valid_fraction": 0.25, "test_fraction": "25%", "template": ["{}", "一张{}"],
     "class_names": "names.csv", "skip_empty_classes": True, "max_skipped": 0, "workers": 0,
+    "fit": "pad", "encoding": "utf-8", "corrections": "corrections.csv",
 }  # fmt: skip
 TRAIN = [
     {
@@ -38,7 +39,8 @@ TRAIN = [
     {
         "model": "tiny", "train_data": ["data"], "data_weights": [2], "val_data": ["data"], "resume": True,
         "resume_from_checkpoint": False, "gradient_checkpointing": True, "max_steps": 9, "warmup_ratio": 0.2,
-        "lr_scheduler_type": "polynomial", "lr_end": 1e-8, "power": 2,
+        "lr_scheduler_type": "polynomial", "lr_end": 1e-8, "power": 2, "precision": "float32", "patch_dropout": 0,
+        "config": "cpu", "encoding": "utf-8",
     },
     # Those of TrainingArguments that are taken at the one value that changes nothing.
     {
@@ -75,11 +77,11 @@ def as_words(settings):
 
 def released_keywords(command):
     flags = [flag for flag in RELEASED[command] if flag.startswith("--")]
-    return {flag[2:].replace("-", "_") for flag in flags} - {"json"}
+    return {flag[2:].replace("-", "_") for flag in flags} - {"json", "lang"}
 
 
 def test_the_cases_cover_every_released_flag():
-    assert released_keywords("convert") == {*CONVERT, "output", "output_dir"}
+    assert released_keywords("convert") == {*CONVERT, "output", "output_dir", "dry_run"}
     assert released_keywords("train") == {"dry_run", *NEEDING_A_GPU}.union(*TRAIN)
 
 
@@ -87,6 +89,7 @@ def test_convert_takes_them_as_keywords_and_as_flags(images):
     rows = [f"{path.relative_to(images).as_posix()},,{path.stem},{path.parent.name}," for path in images.glob("*/*")]
     Path("table.csv").write_text("\n".join(["a,b,c,d,e", *rows]), encoding="utf-8")
     Path("names.csv").write_text("red,红\ngreen,绿\nblue,蓝", encoding="utf-8")
+    Path("corrections.csv").write_text("image_id,action,label\nred/0.jpg,keep,", encoding="utf-8")
     result = ernie_vil_ft.convert(source="table.csv", output="shards", **CONVERT)
     assert [split["samples"] for split in result["splits"].values()] == [18, 9, 9]
     assert result["classes"][0] == {"label": "blue", "name": "蓝", "prompts": ["蓝", "一张蓝"]}
