@@ -1,0 +1,239 @@
+"""Classify photos with the model in this folder, and print a JSON object for each.
+
+    python predict.py PHOTO...
+    python predict.py PHOTO... --label 猫 --label 狗
+
+It needs only the packages in requirements.txt, and gives the answers of `ernie-ft predict`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, ImageStat
+
+Floats = NDArray[np.float32]
+
+# Pillow opens more, but EPS for one would run Ghostscript on the file.
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM")
+# For each EXIF orientation, what turns the photo upright.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+PAD_COLOR = (128, 128, 128)
+# What Pillow raises for a file that it cannot read.
+UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+
+
+class Model:
+    """The export in `folder`. It chooses among its own classes, or among `labels`."""
+
+    def __init__(self, folder: str | Path = Path(__file__).parent, labels: Sequence[str] = ()) -> None:
+        self.folder = Path(folder)
+        self.settings = json.loads((self.folder / "export.json").read_text(encoding="utf-8"))
+        self.image_tower = self._open_tower("image")
+        self.classes = self.settings["classes"]
+        self.class_vectors = np.empty((0, self.settings["width"]), np.float32)
+        if self.classes:
+            self.class_vectors = np.load(self.folder / "class_vectors.npy")
+        if labels:
+            self._use_labels(labels)
+
+    def predict(self, path: str | Path) -> dict[str, Any]:
+        """The best class for a photo, with its probability."""
+        vector = self.encode_image(path)
+        logits = self.settings["logit_scale"] * (self.class_vectors @ vector)
+        odds = np.exp(logits - logits.max())
+        best = int(odds.argmax())
+        return {
+            "path": str(path),
+            "label": self.classes[best]["label"],
+            "name": self.classes[best]["name"],
+            "score": float(odds[best] / odds.sum()),
+        }
+
+    def encode_image(self, path: str | Path) -> Floats:
+        """The unit vector of a photo."""
+        images = self.settings["images"]
+        pixel_values = preprocess(read_photo(path, images["shorter_side"]), images)
+        return self.image_tower.run(None, {"pixel_values": pixel_values[None]})[0][0]
+
+    def encode_text(self, text: str) -> Floats:
+        """The unit vector of a text. A long one is cut."""
+        tower = self.text_tower
+        ids = self.tokenizer.encode(text).ids
+        return tower.run(None, {"input_ids": np.array([ids], dtype=np.int64)})[0][0]
+
+    @cached_property
+    def text_tower(self) -> Any:
+        """Loaded at first use, since a classifier never needs it."""
+        return self._open_tower("text")
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """Loaded at first use, so that only text needs the `tokenizers` package."""
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+        tokenizer.enable_truncation(self.settings["text_length"])
+        return tokenizer
+
+    def _open_tower(self, name: str) -> Any:
+        if name not in self.settings["towers"]:
+            raise LookupError(f"This export has no {name} tower.")
+        path = self.folder / self.settings["towers"][name]
+        return onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
+
+    def _use_labels(self, labels: Sequence[str]) -> None:
+        """A trained class keeps its vector. A new one is the mean of its prompts."""
+        trained_rows = {image_class["label"]: row for row, image_class in enumerate(self.classes)}
+        classes = []
+        vectors = []
+        for label in dict.fromkeys(labels):
+            if label in trained_rows:
+                classes.append(self.classes[trained_rows[label]])
+                vectors.append(self.class_vectors[trained_rows[label]])
+                continue
+            name = " ".join(label.replace("_", " ").split()) or label
+            prompts = {template.replace("{}", name) for template in self.settings["templates"]}
+            mean = np.mean([self.encode_text(prompt) for prompt in sorted(prompts)], axis=0)
+            classes.append({"label": label, "name": name})
+            vectors.append(mean / np.linalg.norm(mean))
+        self.classes = classes
+        self.class_vectors = np.stack(vectors)
+
+
+def preprocess(photo: Image.Image, settings: dict[str, Any]) -> Floats:
+    """From an RGB photo to the image tower's input, 3 x side x side. `settings` is "images" of export.json."""
+    side = settings["crop"]
+    if settings["fit"] == "pad":
+        square = ImageOps.pad(photo, (side, side), method=settings["resample"], color=PAD_COLOR)
+    else:
+        width = int(settings["shorter_side"] * photo.width / min(photo.size))
+        height = int(settings["shorter_side"] * photo.height / min(photo.size))
+        left = (width - side) // 2
+        top = (height - side) // 2
+        square = photo.resize((width, height), settings["resample"]).crop((left, top, left + side, top + side))
+    std = np.array(settings["std"])
+    scale = (settings["rescale"] / std).astype(np.float32)
+    shift = (-np.array(settings["mean"]) / std).astype(np.float32)
+    return (np.asarray(square, dtype=np.float32) * scale + shift).transpose(2, 0, 1)
+
+
+def read_photo(path: str | Path, model_side: int) -> Image.Image:
+    """An image file as a viewer shows it: upright, opaque and in sRGB."""
+    Image.init()
+    with Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
+        # A large JPEG decodes much faster at a reduced size.
+        enough = max(2 * model_side, 448)
+        image.draft(None, (enough, enough))
+        image.load()
+        photo = in_srgb(first_visible_frame(image), image.info.get("icc_profile"))
+        try:
+            return photo.transpose(TURNS[image.getexif()[ExifTags.Base.Orientation]])
+        except (KeyError, *UNREADABLE):  # It is upright, or its EXIF data does not say.
+            return photo
+
+
+def first_visible_frame(image: Image.Image) -> Image.Image:
+    """A still image or, of an animation that fades in, the first frame that is not blank."""
+    if image.format not in ("GIF", "PNG", "WEBP", "AVIF"):
+        return opaque(image)
+    for frame in islice(ImageSequence.Iterator(image), 100):
+        picture = opaque(frame).copy()
+        if max(ImageStat.Stat(picture).stddev) > 4:
+            break
+    return picture
+
+
+def opaque(image: Image.Image) -> Image.Image:
+    """The image with 8 bits a channel and no transparency."""
+    if image.mode == "F" or image.mode.startswith("I"):
+        # Files do not say which value is white, so take the smallest usual range that holds them all.
+        values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
+        black = min(0.0, float(values.min()))
+        peak = float(values.max())
+        white = next((usual for usual in (1, 255, 1023, 4095, 16383, 65535) if peak <= usual * 1.01), peak)
+        return Image.fromarray(((values - black) * (255 / (white - black))).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        page = Image.new("RGB", image.size, backdrop_for(layer))
+        page.paste(layer, mask=layer)
+        return page.convert("L") if image.mode in ("L", "LA") else page
+    if image.mode in ("L", "RGB", "CMYK"):
+        return image
+    return image.convert("RGB")
+
+
+def backdrop_for(layer: Image.Image) -> str:
+    """White, unless what is drawn on the transparent layer is pale, and would vanish on it."""
+    pixels = np.asarray(layer.resize((min(layer.width, 512), min(layer.height, 512)), Image.Resampling.NEAREST))
+    is_drawn = pixels[..., 3] > pixels[..., 3].max() // 2
+    is_pale = pixels[..., :3].min(axis=2) >= 200
+    around = np.pad(is_drawn, 1, constant_values=True)
+    is_outline = is_drawn & ~(around[:-2, 1:-1] & around[2:, 1:-1] & around[1:-1, :-2] & around[1:-1, 2:])
+    if is_outline.any() and is_pale[is_outline].mean() > 0.5 and is_pale[is_drawn].mean() > 0.25:
+        return "black"
+    return "white"
+
+
+def in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
+    """Apply an embedded colour profile, such as a phone's Display P3."""
+    if not profile:
+        return picture.convert("RGB")
+    try:
+        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), picture.mode, "RGB")
+    except ImageCms.PyCMSError:  # It is damaged or for another kind of picture, and viewers ignore it too.
+        return picture.convert("RGB")
+    # One of sRGB's own many profiles would only add rounding.
+    colors = np.array([list(product(range(0, 256, 51), repeat=3))], dtype=np.uint8)
+    probe = Image.fromarray(colors).convert(picture.mode)
+    if np.abs(np.asarray(transform.apply(probe), dtype=int) - np.asarray(probe.convert("RGB"))).max() <= 2:
+        return picture.convert("RGB")
+    return transform.apply(picture)
+
+
+def main() -> int:
+    """Run the command line. Returns 1 if a photo could not be read."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("photos", nargs="+", metavar="PHOTO")
+    parser.add_argument("--label", action="append", default=[], help="a class to choose among; repeat it for each")
+    arguments = parser.parse_args()
+    onnxruntime.disable_telemetry_events()
+    try:
+        model = Model(labels=arguments.label)
+    except LookupError as error:
+        parser.error(f"{error} --label can name only its own classes.")
+    if len(model.classes) < 2:
+        parser.error("Name two or more classes, each with --label.")
+    status = 0
+    for path in arguments.photos:
+        try:
+            answer = model.predict(path)
+        except UNREADABLE as error:
+            answer = {"path": path, "error": str(error)}
+            status = 1
+        # Escaped, it is valid JSON in any console's encoding.
+        sys.stdout.write(json.dumps(answer, ensure_ascii=not sys.stdout.isatty()) + "\n")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
