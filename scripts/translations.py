@@ -12,7 +12,6 @@ import io
 import re
 import string
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,15 +35,12 @@ _BUILDERS = {"message", "problem", "input_error", "error", "warning"}
 _MARKERS = {"phrase", "translate"}
 
 
-def source_texts() -> dict[str, list[str]]:
-    """Every English text for people, with the files that hold it."""
-    files_of: defaultdict[str, set[str]] = defaultdict(set)
-    for path in sorted(PACKAGE.rglob("*")):
-        for text in _texts_in(path):
-            files_of[text].add(path.relative_to(PACKAGE).as_posix())
-    for _, _, text in help_texts(commands):
-        files_of[text].add("cli")
-    return {text: sorted(files) for text, files in files_of.items() if text}
+def source_texts() -> set[str]:
+    """Every English text for people."""
+    texts = {text for _, _, text in help_texts(commands)}
+    for path in PACKAGE.rglob("*"):
+        texts.update(_texts_in(path))
+    return texts - {""}
 
 
 def _texts_in(path: Path) -> Iterator[str]:
@@ -103,16 +99,16 @@ def update(catalogue: Catalog) -> None:
     for entry in list(catalogue):
         if entry.id and entry.id not in texts and CLICK not in entry.user_comments:
             catalogue.delete(entry.id)
-    for text, files in texts.items():
+    for text in texts:
         entry = catalogue.get(text) or catalogue.add(text, "")
-        entry.locations = [(name, 0) for name in files]
         entry.flags.clear()  # Babel takes "95% interval" for a printf format.
 
 
 def save(catalogue: Catalog) -> None:
     """Write the .po and the .mo file."""
     with PO_FILE.open("wb") as file:
-        write_po(file, catalogue, width=120, sort_by_file=True)
+        # With no locations, so that moving code leaves the catalogue alone.
+        write_po(file, catalogue, width=120, no_location=True, sort_output=True)
     MO_FILE.write_bytes(compiled(read_catalogue()))
 
 
