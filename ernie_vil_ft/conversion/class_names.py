@@ -13,7 +13,7 @@ from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import Message, message, some
 from ernie_vil_ft.core.prompts import ClassPrompts, name_from_label
 from ernie_vil_ft.core.text import shortened
-from ernie_vil_ft.core.text_files import read_text
+from ernie_vil_ft.files.reading import read_text
 from ernie_vil_ft.tables.delimited import Row, split_rows
 from ernie_vil_ft.tables.json_rows import json_values
 from ernie_vil_ft.tables.table import line_place

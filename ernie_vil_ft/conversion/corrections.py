@@ -12,8 +12,8 @@ from ernie_vil_ft.conversion.records import DataIssue, Listing
 from ernie_vil_ft.conversion.staging import Staged
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import counted, message, some
-from ernie_vil_ft.core.spreadsheet import unguarded
 from ernie_vil_ft.core.text import shortened
+from ernie_vil_ft.files.spreadsheet import unguarded
 from ernie_vil_ft.formats.manifest import AppliedCorrection, Skipped
 from ernie_vil_ft.formats.results.dataset import CorrectionCounts
 from ernie_vil_ft.tables.cells import BadRow, cell_text

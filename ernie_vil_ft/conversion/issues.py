@@ -10,7 +10,7 @@ from ernie_vil_ft.conversion.records import DataIssue, Finding, Listing, issue_b
 from ernie_vil_ft.conversion.staging import Staged
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import Message, counted, message, some
-from ernie_vil_ft.core.spreadsheet import write_csv
+from ernie_vil_ft.files.spreadsheet import write_csv
 from ernie_vil_ft.formats.manifest import SPLITS, Skipped
 
 _FEWEST_IMAGES = 5

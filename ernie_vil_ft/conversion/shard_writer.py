@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from ernie_vil_ft.conversion.records import Record
 from ernie_vil_ft.conversion.staging import Staged
-from ernie_vil_ft.core.files import flush_to_disk, sha256_of
+from ernie_vil_ft.files.drafts import flush_to_disk
+from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.manifest import Shard
 
 SHARD_BYTES = 256 << 20

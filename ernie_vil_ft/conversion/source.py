@@ -13,7 +13,7 @@ from ernie_vil_ft.conversion.workspace import Workspace
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import Message, message, some
 from ernie_vil_ft.core.text import shell_command
-from ernie_vil_ft.core.walk import Parts, Tree, walk
+from ernie_vil_ft.files.walk import Parts, Tree, walk
 from ernie_vil_ft.media.kinds import kind_of, suffix_name
 from ernie_vil_ft.settings.convert import ConvertSettings
 

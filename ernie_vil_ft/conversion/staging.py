@@ -13,10 +13,10 @@ from PIL import Image
 
 from ernie_vil_ft.conversion.records import Fetch, Record, skipped_at
 from ernie_vil_ft.conversion.workspace import Workspace
-from ernie_vil_ft.core.files import sha256_of
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.parallel import map_ahead
+from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.manifest import Skipped
 from ernie_vil_ft.media.decode import decode
 from ernie_vil_ft.media.perceptual_hash import perceptual_hash

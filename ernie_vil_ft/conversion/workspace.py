@@ -13,9 +13,9 @@ from typing import IO
 
 from ernie_vil_ft.conversion.records import Fetch
 from ernie_vil_ft.core.errors import Diagnostics, input_error
-from ernie_vil_ft.core.files import require_writable_folder
-from ernie_vil_ft.core.outputs import DISK_FULL
 from ernie_vil_ft.data.folder import DataFolder
+from ernie_vil_ft.files.drafts import require_writable_folder
+from ernie_vil_ft.files.outputs import DISK_FULL
 
 
 class Workspace:

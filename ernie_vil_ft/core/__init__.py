@@ -1,1 +1,1 @@
-"""What every other package shares: errors, messages, progress, text and files."""
+"""What every other package shares: errors, messages, progress, signals and vectors."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.text import shell_command
-from ernie_vil_ft.core.walk import is_clutter
+from ernie_vil_ft.files.walk import is_clutter
 from ernie_vil_ft.formats.manifest import split_called
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET

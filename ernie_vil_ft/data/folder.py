@@ -1,6 +1,6 @@
 """A dataset's folder, whose contents are replaced all or nothing.
 
-If a writer dies while it publishes, readers find each file in one of two places: see core/publish.py.
+If a writer dies while it publishes, readers find each file in one of two places: see files/publish.py.
 """
 
 from __future__ import annotations
@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.files import LOCK_NAME, sole_writer
 from ernie_vil_ft.core.messages import some
-from ernie_vil_ft.core.publish import READY, finish_publishing, outdated_names, publishing
+from ernie_vil_ft.files.drafts import LOCK_NAME, sole_writer
+from ernie_vil_ft.files.publish import READY, finish_publishing, outdated_names, publishing
 from ernie_vil_ft.formats.manifest import FINDINGS_NAME, MANIFEST_NAME, SHARD_NAME, Manifest
 
 

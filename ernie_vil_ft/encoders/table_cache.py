@@ -10,10 +10,10 @@ from typing import Callable
 
 import numpy as np
 
-from ernie_vil_ft.core.files import replacing_file
 from ernie_vil_ft.core.messages import Message
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.encoders import cache_folder as caches
+from ernie_vil_ft.files.drafts import replacing_file
 
 # A file is the table's bytes, and then their CRC-32.
 _CHECKSUM_BYTES = 4

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.files import read_json_object, require_known_version, sha256_of, write_json
 from ernie_vil_ft.core.messages import message, some
-from ernie_vil_ft.core.outputs import writing_folder
-from ernie_vil_ft.core.publish import READY
-from ernie_vil_ft.core.spreadsheet import write_csv
+from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.files.outputs import writing_folder
+from ernie_vil_ft.files.publish import READY
+from ernie_vil_ft.files.reading import sha256_of
+from ernie_vil_ft.files.spreadsheet import write_csv
 from ernie_vil_ft.formats.results.audit import AuditIssue
 
 PAGE = "audit.html"

@@ -8,8 +8,8 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from ernie_vil_ft.core.files import read_json_object, require_known_version, write_json
 from ernie_vil_ft.core.messages import Text, message, translations_of
+from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
 from ernie_vil_ft.formats.results.scores import CoveragePoint
 from ernie_vil_ft.formats.run_folder import EXAMPLES
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, TypedDict, get_args
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
-from ernie_vil_ft.core.files import read_json_object, require_known_version, sha256_of, write_json
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.names import Precision, Runtime, TowerName
 from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.image_settings import ImageSettings, fit_called
 
 EXPORT_NAME = "export.json"

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.files import read_json_object
 from ernie_vil_ft.core.messages import Message
+from ernie_vil_ft.files.json_files import read_json_object
 
 # How a picture becomes square: by cutting off its ends, or by adding a border.
 Fit = Literal["crop", "pad"]

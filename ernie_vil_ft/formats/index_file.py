@@ -14,11 +14,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ernie_vil_ft.core.errors import InputError, input_error
-from ernie_vil_ft.core.files import require_known_version
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.names import EntryKind
-from ernie_vil_ft.core.text import readable_name, shell_command
+from ernie_vil_ft.core.text import shell_command
 from ernie_vil_ft.core.vectors import Vectors
+from ernie_vil_ft.files.json_files import require_known_version
+from ernie_vil_ft.files.names import readable_name
 
 FORMAT = "ernie-ft-index"
 FORMAT_VERSION = 2

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.files import read_json_object, require_known_version, write_json
 from ernie_vil_ft.core.messages import Message, message, translations_of
 from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
 from ernie_vil_ft.formats.image_settings import Fit, fit_called
 from ernie_vil_ft.formats.results.common import SkippedFile, warned
 from ernie_vil_ft.formats.results.dataset import ClassSummary, DatasetSummary, SplitSummary

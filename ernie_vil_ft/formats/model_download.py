@@ -25,10 +25,10 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
-from ernie_vil_ft.core.files import LOCK_NAME, flush_to_disk
 from ernie_vil_ft.core.messages import Message, message, some
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.text import sized
+from ernie_vil_ft.files.drafts import LOCK_NAME, flush_to_disk
 from ernie_vil_ft.formats.model_folder import CONFIG, PICKLED_WEIGHTS, open_model_folder
 from ernie_vil_ft.formats.model_source import PUBLISHED_FILES, ModelSource, cache_folder, files_to_download
 from ernie_vil_ft.settings.defaults import DEFAULT_MODEL

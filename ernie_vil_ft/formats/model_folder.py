@@ -12,8 +12,9 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
-from ernie_vil_ft.core.files import read_json_object, sha256_of
 from ernie_vil_ft.core.messages import message, some
+from ernie_vil_ft.files.json_files import read_json_object
+from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.image_settings import ImageSettings, read_image_settings
 from ernie_vil_ft.formats.model_shape import tower_config, towers_of
 from ernie_vil_ft.formats.run_record import RECORD_NAME, RunRecord

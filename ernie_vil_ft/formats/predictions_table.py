@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ernie_vil_ft.core.outputs import writing_file
-from ernie_vil_ft.core.spreadsheet import write_csv
+from ernie_vil_ft.files.outputs import writing_file
+from ernie_vil_ft.files.spreadsheet import write_csv
 from ernie_vil_ft.formats.results.predictions import Prediction, PredictResult
 
 _SCORE_DIGITS = 6

@@ -12,11 +12,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.files import read_json_object, replacing_file, require_known_version, write_json
 from ernie_vil_ft.core.messages import Message, message
-from ernie_vil_ft.core.publish import READY
 from ernie_vil_ft.core.text import shell_command
-from ernie_vil_ft.core.walk import is_clutter
+from ernie_vil_ft.files.drafts import replacing_file
+from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.files.publish import READY
+from ernie_vil_ft.files.walk import is_clutter
 from ernie_vil_ft.formats.model_folder import MODEL_FILES
 from ernie_vil_ft.formats.run_record import RECORD_NAME
 from ernie_vil_ft.formats.trust_file import TRUST

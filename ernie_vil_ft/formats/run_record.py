@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.files import read_json_object, require_known_version, write_json
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
 
 RECORD_NAME = "ernie_ft.json"
 FORMAT = "ernie-ft-model"

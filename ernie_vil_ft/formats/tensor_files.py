@@ -14,7 +14,7 @@ from typing import Any
 from numpy.typing import NDArray
 from safetensors.numpy import save_file
 
-from ernie_vil_ft.core.files import DRAFT_PREFIX
+from ernie_vil_ft.files.drafts import DRAFT_PREFIX
 
 
 def save_tensors(tensors: dict[str, NDArray[Any]], path: Path, metadata: dict[str, str] | None = None) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.files import require_known_version
+from ernie_vil_ft.files.json_files import require_known_version
 
 TRUST = "trust.npz"
 FORMAT_VERSION = 1

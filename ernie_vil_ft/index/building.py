@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from ernie_vil_ft.core.errors import Diagnostics, InputError
-from ernie_vil_ft.core.files import sole_writer
 from ernie_vil_ft.core.messages import message
-from ernie_vil_ft.core.outputs import full_disk_reported, writing_file
 from ernie_vil_ft.core.parallel import batched
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.encoders.base import Encoder
+from ernie_vil_ft.files.drafts import sole_writer
+from ernie_vil_ft.files.outputs import full_disk_reported, writing_file
 from ernie_vil_ft.formats.index_file import Entry, Header, entries_of, is_index, read_chunks, read_header, write_index
 from ernie_vil_ft.formats.results.common import SkippedFile
 from ernie_vil_ft.index.listing import Listing

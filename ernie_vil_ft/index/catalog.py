@@ -10,7 +10,7 @@ from typing import Any
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import counted, message, some
-from ernie_vil_ft.core.text import readable_name
+from ernie_vil_ft.files.names import readable_name
 from ernie_vil_ft.formats.index_file import Entry
 from ernie_vil_ft.formats.results.common import SkippedFile
 from ernie_vil_ft.index.text_rows import skipped_row

@@ -6,7 +6,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from ernie_vil_ft.core.files import sha256_of
+from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.index_file import Entry
 from ernie_vil_ft.media.unreadable import open_regular_file
 

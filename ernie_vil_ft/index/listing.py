@@ -12,8 +12,8 @@ from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.names import MediaKind
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.parallel import map_ahead
-from ernie_vil_ft.core.text import readable_name
 from ernie_vil_ft.data.upstream_gallery import stored_images
+from ernie_vil_ft.files.names import readable_name
 from ernie_vil_ft.formats.index_file import Entry
 from ernie_vil_ft.formats.results.common import SkippedFile
 from ernie_vil_ft.index.catalog import read_catalog

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ernie_vil_ft.core.outputs import writing_file
-from ernie_vil_ft.core.spreadsheet import write_csv
+from ernie_vil_ft.files.outputs import writing_file
+from ernie_vil_ft.files.spreadsheet import write_csv
 from ernie_vil_ft.formats.results.index import QueryMatches
 
 _COLUMNS = ("query_id", "query", "rank", "score", "path", "id", "text")

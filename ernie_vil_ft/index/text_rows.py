@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import Message, message, some
-from ernie_vil_ft.core.text_files import read_text
+from ernie_vil_ft.files.reading import read_text
 from ernie_vil_ft.formats.index_file import Entry
 from ernie_vil_ft.formats.results.common import SkippedFile
 from ernie_vil_ft.index.digests import digest_of_text

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.walk import walk
+from ernie_vil_ft.files.walk import walk
 from ernie_vil_ft.inference.pictures import PictureSource
 from ernie_vil_ft.media.kinds import kind_of
 

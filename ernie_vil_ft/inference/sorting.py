@@ -11,13 +11,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.files import flush_to_disk, sole_writer
 from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.core.outputs import full_disk_reported
 from ernie_vil_ft.core.prompts import ClassPrompts
-from ernie_vil_ft.core.text import folded
-from ernie_vil_ft.core.walk import walk
+from ernie_vil_ft.files.drafts import flush_to_disk, sole_writer
+from ernie_vil_ft.files.names import folded
+from ernie_vil_ft.files.outputs import full_disk_reported
+from ernie_vil_ft.files.walk import walk
 from ernie_vil_ft.formats.results.predictions import Prediction, Sorted
 
 UNSURE = "_unsure"

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
-from ernie_vil_ft.core.files import sha256_of
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.dataset import find_dataset, verify_fully
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
 from ernie_vil_ft.data.upstream_gallery import find_gallery, open_gallery
+from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.manifest import SPLITS, split_called
 from ernie_vil_ft.inference.evaluation import candidate_classes
 from ernie_vil_ft.inference.handle import ModelHandle

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Final
 
-from ernie_vil_ft.core.files import write_json
-from ernie_vil_ft.core.outputs import writing_file
 from ernie_vil_ft.core.vectors import Vectors
+from ernie_vil_ft.files.json_files import write_json
+from ernie_vil_ft.files.outputs import writing_file
 from ernie_vil_ft.formats.results.scores import Recalls
 
 _RECALL_NAMES: Final = ("r1", "r5", "r10")

@@ -13,7 +13,6 @@ from ernie_vil_ft.auditing import outliers
 from ernie_vil_ft.auditing.suspects import MIN_CLASS_SAMPLES, PASSES, Suspect, find_suspects, judged_classes
 from ernie_vil_ft.auditing.typical import typical_rows
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.files import require_writable_folder
 from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.parallel import map_ahead
@@ -21,6 +20,7 @@ from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.dataset import Dataset, find_dataset, verify_fully
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
+from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.formats.audit_folder import PAGE, TABLE, require_replaceable, write_audit
 from ernie_vil_ft.formats.manifest import AppliedCorrection
 from ernie_vil_ft.formats.results.audit import AuditIssue, AuditResult

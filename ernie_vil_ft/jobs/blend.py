@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
-from ernie_vil_ft.core.files import require_writable_folder
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.core.outputs import writing_folder
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.encoders.base import Encoder
+from ernie_vil_ft.files.drafts import require_writable_folder
+from ernie_vil_ft.files.outputs import writing_folder
 from ernie_vil_ft.formats.blend_record import blend_files, write_blend_record
 from ernie_vil_ft.formats.model_folder import CONFIG
 from ernie_vil_ft.formats.results.blend import BlendRecord, BlendResult, BlendRow, BlendScore

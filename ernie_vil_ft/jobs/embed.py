@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics, Interrupted
-from ernie_vil_ft.core.files import require_writable_folder
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.names import Precision
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.core.outputs import require_output_file
+from ernie_vil_ft.files.drafts import require_writable_folder
+from ernie_vil_ft.files.outputs import require_output_file
 from ernie_vil_ft.formats.export_folder import is_export
 from ernie_vil_ft.formats.index_file import Entry, index_path, is_index, read_header
 from ernie_vil_ft.formats.results.common import warned

@@ -13,8 +13,8 @@ from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import some
 from ernie_vil_ft.core.names import Precision
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.core.outputs import require_output_file, scratch_folder
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.files.outputs import require_output_file, scratch_folder
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.scores import BaselineResult, EvaluationResult, Scores
 from ernie_vil_ft.inference.evaluation import verdict_on

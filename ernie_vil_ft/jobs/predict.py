@@ -10,11 +10,11 @@ from typing import cast
 import numpy as np
 
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.files import require_writable_folder
 from ernie_vil_ft.core.messages import message
-from ernie_vil_ft.core.outputs import require_output_file
 from ernie_vil_ft.core.prompts import ClassPrompts, name_from_label
 from ernie_vil_ft.core.vectors import Vectors
+from ernie_vil_ft.files.drafts import require_writable_folder
+from ernie_vil_ft.files.outputs import require_output_file
 from ernie_vil_ft.formats.predictions_table import write_predictions
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.predictions import ClassProbability, Prediction, PredictResult

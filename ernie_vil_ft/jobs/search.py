@@ -9,7 +9,7 @@ from typing import get_args
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.core.outputs import require_output_file
+from ernie_vil_ft.files.outputs import require_output_file
 from ernie_vil_ft.formats.index_file import Among
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.index import QueryMatches, SearchManyResult, SearchResult

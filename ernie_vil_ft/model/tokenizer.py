@@ -8,7 +8,7 @@ from typing import Any
 
 from paddlenlp.transformers import ErnieViLTokenizer
 
-from ernie_vil_ft.core.outputs import full_disk_reported
+from ernie_vil_ft.files.outputs import full_disk_reported
 
 
 def load_tokenizer(folder: Path) -> tuple[Any, dict[str, bytes]]:

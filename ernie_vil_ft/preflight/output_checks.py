@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
-from ernie_vil_ft.core.files import require_writable_folder
 from ernie_vil_ft.core.messages import counted, message, some
 from ernie_vil_ft.core.text import sized
+from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.formats.model_source import ModelSource
 from ernie_vil_ft.formats.run_folder import checkpoints_in, earlier_run, foreign_entries, own_checkpoints, step_of
 from ernie_vil_ft.formats.run_record import RunRecord

@@ -10,8 +10,8 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
-from ernie_vil_ft.core.files import read_json_object
 from ernie_vil_ft.core.messages import counted, message, some
+from ernie_vil_ft.files.json_files import read_json_object
 from ernie_vil_ft.formats.model_folder import open_model_folder
 from ernie_vil_ft.formats.run_folder import (
     BEST_WEIGHTS,

@@ -16,8 +16,8 @@ from markupsafe import Markup
 
 from ernie_vil_ft.core.language import current_language, speaking, translate
 from ernie_vil_ft.core.messages import Message, Text, fill, localized
-from ernie_vil_ft.core.outputs import writing_file
 from ernie_vil_ft.core.text import printable
+from ernie_vil_ft.files.outputs import writing_file
 
 # An underscore inside a word, and a full stop that cannot end a host name, mean nothing to Markdown.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$@!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")

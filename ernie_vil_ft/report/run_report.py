@@ -9,8 +9,8 @@ from typing import Any
 from jinja2 import UndefinedError
 
 from ernie_vil_ft.core.errors import InputError, input_error
-from ernie_vil_ft.core.files import read_json_object
 from ernie_vil_ft.core.messages import message, phrase
+from ernie_vil_ft.files.json_files import read_json_object
 from ernie_vil_ft.formats.examples_file import read_examples, with_translations
 from ernie_vil_ft.formats.image_settings import read_image_settings
 from ernie_vil_ft.formats.model_folder import PREPROCESSOR

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict, get_args
 
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.prompts import DEFAULT_TEMPLATES
-from ernie_vil_ft.core.text_files import is_encoding
+from ernie_vil_ft.files.reading import is_encoding
 from ernie_vil_ft.settings.defaults import DEFAULT_FRAMES
 from ernie_vil_ft.settings.readers import (
     BadValue,

@@ -13,7 +13,7 @@ import yaml
 
 from ernie_vil_ft.core.errors import Diagnostics, InputError, Problem, input_error
 from ernie_vil_ft.core.messages import Message, Text, localized, message, some
-from ernie_vil_ft.core.text_files import read_text
+from ernie_vil_ft.files.reading import read_text
 from ernie_vil_ft.settings.defaults import TINY
 from ernie_vil_ft.settings.readers import nearest_name
 from ernie_vil_ft.settings.train import ALIASES, INAPPLICABLE, SHIPPED_RECIPES, TrainSettings, names_with

@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.files import read_json_object
 from ernie_vil_ft.core.messages import Message, message
+from ernie_vil_ft.files.json_files import read_json_object
 from ernie_vil_ft.tables.arrow_files import read_batches
 from ernie_vil_ft.tables.table import StreamedRows, Table, TableRow, row_place
 

@@ -9,8 +9,9 @@ from itertools import zip_longest
 from typing import Callable
 
 from ernie_vil_ft.core.messages import Message, Text, message
-from ernie_vil_ft.core.text import folded, shortened
-from ernie_vil_ft.core.walk import Parts
+from ernie_vil_ft.core.text import shortened
+from ernie_vil_ft.files.names import folded
+from ernie_vil_ft.files.walk import Parts
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES
 
 Spelling = Callable[[str], str]

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from ernie_vil_ft.core.messages import Message, message, some
-from ernie_vil_ft.core.text import folded, readable_name, readable_names
-from ernie_vil_ft.core.walk import is_clutter
+from ernie_vil_ft.files.names import folded, readable_name, readable_names
+from ernie_vil_ft.files.walk import is_clutter
 from ernie_vil_ft.tables.cells import BadRow
 from ernie_vil_ft.tables.id_matching import media_stem
 

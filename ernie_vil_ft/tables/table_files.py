@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
-from ernie_vil_ft.core.text_files import read_texts, unreadable_file
+from ernie_vil_ft.files.reading import read_texts, unreadable_file
 from ernie_vil_ft.tables.arrow_tables import open_arrow_table, open_parquet_table
 from ernie_vil_ft.tables.columns import Chosen
 from ernie_vil_ft.tables.delimited import split_rows

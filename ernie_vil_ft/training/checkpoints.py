@@ -11,8 +11,8 @@ from typing import Callable
 from safetensors import SafetensorError
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.outputs import DISK_FULL
-from ernie_vil_ft.core.publish import discard_subfolder, publishing, publishing_subfolder
+from ernie_vil_ft.files.outputs import DISK_FULL
+from ernie_vil_ft.files.publish import discard_subfolder, publishing, publishing_subfolder
 from ernie_vil_ft.formats.model_folder import CONFIG
 from ernie_vil_ft.formats.run_folder import (
     LEDGER,

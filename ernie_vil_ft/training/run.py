@@ -10,11 +10,12 @@ import paddle
 from paddlenlp.trainer import TrainerCallback, TrainerState
 
 from ernie_vil_ft.core.errors import Diagnostics, Interrupted
-from ernie_vil_ft.core.files import sole_writer, write_json
 from ernie_vil_ft.core.messages import counted, message
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.core.publish import finish_publishing
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.files.drafts import sole_writer
+from ernie_vil_ft.files.json_files import write_json
+from ernie_vil_ft.files.publish import finish_publishing
 from ernie_vil_ft.formats.examples_file import write_examples
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.scores import Scores

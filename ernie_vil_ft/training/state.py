@@ -13,8 +13,8 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from ernie_vil_ft.core.errors import InputError, input_error
-from ernie_vil_ft.core.files import read_json_object, write_json
 from ernie_vil_ft.core.messages import message
+from ernie_vil_ft.files.json_files import read_json_object, write_json
 from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.results.training import HistoryEntry
 from ernie_vil_ft.formats.run_folder import BEST_WEIGHTS, PROGRESS, UNMERGED_WEIGHTS

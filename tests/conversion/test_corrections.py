@@ -5,7 +5,7 @@ import pytest
 from sources import codes, labels_by_id, problem_of
 
 from ernie_vil_ft import convert
-from ernie_vil_ft.core.spreadsheet import write_csv
+from ernie_vil_ft.files.spreadsheet import write_csv
 from support import ids_by_split, make_classes, pairs_in, reasons, snapshot, warned, write_text
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from ernie_vil_ft import convert
-from ernie_vil_ft.core.files import sole_writer
 from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.files.drafts import sole_writer
 from ernie_vil_ft.jobs.inspect import run_inspect
 from faults import command_on_full_disk
 from support import COMMAND, INPUTS, ids_by_split, make_classes, posix_only, refused, run, snapshot

@@ -18,9 +18,9 @@ from ernie_vil_ft.conversion.sources.tables import column_choices, first_rows, w
 from ernie_vil_ft.conversion.sources.webdataset import TAR_SUFFIXES
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import Message, message, some
-from ernie_vil_ft.core.text import folded
-from ernie_vil_ft.core.text_files import read_text
-from ernie_vil_ft.core.walk import Parts
+from ernie_vil_ft.files.names import folded
+from ernie_vil_ft.files.reading import read_text
+from ernie_vil_ft.files.walk import Parts
 from ernie_vil_ft.formats.manifest import MANIFEST_NAME
 from ernie_vil_ft.tables.columns import find_columns, names_meaning, names_media
 from ernie_vil_ft.tables.id_matching import media_stem

@@ -16,9 +16,10 @@ from ernie_vil_ft.conversion.records import Listing
 from ernie_vil_ft.conversion.source import Source, warn_of_guessed_names
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Text
-from ernie_vil_ft.core.outputs import DISK_FULL
-from ernie_vil_ft.core.text import readable_names, shortened, sized
-from ernie_vil_ft.core.walk import MAX_FOLDER_DEPTH, Parts, is_clutter, too_deep
+from ernie_vil_ft.core.text import shortened, sized
+from ernie_vil_ft.files.names import readable_names
+from ernie_vil_ft.files.outputs import DISK_FULL
+from ernie_vil_ft.files.walk import MAX_FOLDER_DEPTH, Parts, is_clutter, too_deep
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES
 
 # Photos hardly compress, so only a small zip may unpack to many times its size.

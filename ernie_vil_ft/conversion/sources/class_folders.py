@@ -14,7 +14,7 @@ from ernie_vil_ft.conversion.records import Listing, Record
 from ernie_vil_ft.conversion.source import Contents, Source, choose_from, otherwise_annotate
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
-from ernie_vil_ft.core.walk import Parts
+from ernie_vil_ft.files.walk import Parts
 from ernie_vil_ft.formats.manifest import Skipped
 from ernie_vil_ft.tables.split_names import first_split, split_in_name, split_meant
 

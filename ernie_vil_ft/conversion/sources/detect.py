@@ -16,8 +16,8 @@ from ernie_vil_ft.conversion.sources.upstream_texts import TEXTS_NAME, read_upst
 from ernie_vil_ft.conversion.sources.webdataset import TAR_SUFFIXES, is_shard, read_webdataset
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import counted, message, some
-from ernie_vil_ft.core.text_files import read_text
-from ernie_vil_ft.core.walk import Parts, walk
+from ernie_vil_ft.files.reading import read_text
+from ernie_vil_ft.files.walk import Parts, walk
 from ernie_vil_ft.media.kinds import kind_of
 from ernie_vil_ft.tables.arrow_tables import is_saved_dataset, saved_files
 from ernie_vil_ft.tables.columns import names_media

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 from ernie_vil_ft.conversion.records import Fetch
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import message
-from ernie_vil_ft.core.text_files import unreadable_file
+from ernie_vil_ft.files.reading import unreadable_file
 from ernie_vil_ft.media.unreadable import MAX_FILE_BYTES, UnreadableMedia, open_regular_file
 from ernie_vil_ft.tables.table import line_place
 

@@ -15,7 +15,7 @@ from ernie_vil_ft.conversion.sources.media_search import FolderSearch, MediaFind
 from ernie_vil_ft.conversion.sources.pairs import Pairs
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import message, some
-from ernie_vil_ft.core.text_files import read_text, read_texts
+from ernie_vil_ft.files.reading import read_text, read_texts
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES, is_video_name
 from ernie_vil_ft.tables.cells import BadRow, captions_in
 from ernie_vil_ft.tables.table import line_place

@@ -14,7 +14,7 @@ from ernie_vil_ft.conversion.records import Listing
 from ernie_vil_ft.conversion.source import Contents, Source
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import message, some
-from ernie_vil_ft.core.text import folded
+from ernie_vil_ft.files.names import folded
 from ernie_vil_ft.formats.manifest import SPLITS
 from ernie_vil_ft.tables.cells import BadRow
 from ernie_vil_ft.tables.id_matching import IdIndex, path_parts

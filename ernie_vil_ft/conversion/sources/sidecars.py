@@ -12,8 +12,8 @@ from ernie_vil_ft.conversion.source import Contents, Source
 from ernie_vil_ft.conversion.sources.pairs import Pairs
 from ernie_vil_ft.core.errors import InputError
 from ernie_vil_ft.core.messages import Message, message
-from ernie_vil_ft.core.text_files import decode_together, read_bytes
-from ernie_vil_ft.core.walk import Parts
+from ernie_vil_ft.files.reading import decode_together, read_bytes
+from ernie_vil_ft.files.walk import Parts
 from ernie_vil_ft.tables.cells import BadRow, captions_in
 from ernie_vil_ft.tables.split_names import first_split
 

@@ -14,8 +14,8 @@ from ernie_vil_ft.conversion.source import Contents, Source
 from ernie_vil_ft.conversion.sources.embedded import index_base64_tsv
 from ernie_vil_ft.conversion.sources.pairs import NOT_LISTED, Pairs
 from ernie_vil_ft.core.messages import Message, counted, message, some
-from ernie_vil_ft.core.text_files import read_texts
-from ernie_vil_ft.core.walk import Parts
+from ernie_vil_ft.files.reading import read_texts
+from ernie_vil_ft.files.walk import Parts
 from ernie_vil_ft.formats.manifest import Skipped, split_called
 from ernie_vil_ft.media.kinds import is_video_name
 from ernie_vil_ft.tables.cells import BadRow, captions_in, ids_of

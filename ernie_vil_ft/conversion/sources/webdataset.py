@@ -23,9 +23,9 @@ from ernie_vil_ft.conversion.sources.pairs import Pairs
 from ernie_vil_ft.conversion.sources.sidecars import captions_of, decode_captions
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, message
-from ernie_vil_ft.core.text import readable_name
-from ernie_vil_ft.core.text_files import read_text
-from ernie_vil_ft.core.walk import is_clutter
+from ernie_vil_ft.files.names import readable_name
+from ernie_vil_ft.files.reading import read_text
+from ernie_vil_ft.files.walk import is_clutter
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES, is_video_name, suffix_name
 from ernie_vil_ft.media.unreadable import MAX_FILE_BYTES
 from ernie_vil_ft.tables.cells import BadRow, captions_in, texts_in

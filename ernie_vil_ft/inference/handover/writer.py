@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.files import sha256_of
+from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.export_folder import ExportFolder
 
 _SOURCES = Path(__file__).parent

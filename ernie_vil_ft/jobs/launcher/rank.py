@@ -15,7 +15,7 @@ from typing import Any
 from filelock import Timeout
 
 from ernie_vil_ft.core.errors import InputError, Interrupted, JobFailed
-from ernie_vil_ft.core.files import replacing_file
+from ernie_vil_ft.files.drafts import replacing_file
 from ernie_vil_ft.jobs.launcher.launch import POLL_SECONDS, Exchange
 from ernie_vil_ft.jobs.launcher.relay import Sender
 from ernie_vil_ft.jobs.train import run_train

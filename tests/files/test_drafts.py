@@ -3,11 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ernie_vil_ft.core.files import DRAFT_PREFIX, replacing_file
+from ernie_vil_ft.files.drafts import DRAFT_PREFIX, replacing_file
 
 DIES_WHILE_WRITING = """
 import os, pathlib
-from ernie_vil_ft.core.files import replacing_file
+from ernie_vil_ft.files.drafts import replacing_file
 with replacing_file(pathlib.Path("table.csv")) as draft:
     draft.write_text("half")
     os._exit(1)

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Callable
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.files import replacing_file, require_writable_folder, sole_writer
-from ernie_vil_ft.core.publish import finish_publishing, publishing
+from ernie_vil_ft.files.drafts import replacing_file, require_writable_folder, sole_writer
+from ernie_vil_ft.files.publish import finish_publishing, publishing
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.text_files import decode_together, read_text
+from ernie_vil_ft.files.reading import decode_together, read_text
 from support import refused, write_text
 
 WORDS = ["猫", "小狗", "苹果", "一只橘猫在睡觉", "café", "20°C", "😀", "★☆", "ｆｕｌｌ", "Привет", "€", "cat"]

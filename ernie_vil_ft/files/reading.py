@@ -1,8 +1,9 @@
-"""Reads text files as people, Windows and spreadsheets save them."""
+"""Reads files: their text, as people, Windows and spreadsheets save it, and their checksum."""
 
 from __future__ import annotations
 
 import codecs
+import hashlib
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -23,6 +24,8 @@ _MARKS = {
 _ENCODINGS = ["utf_8", "gb18030"]
 _UNMARKED_UTF16 = ["utf_16_le", "utf_16_be"]
 _LINES_SHOWN = 3
+
+_READ_SIZE = 1 << 20
 
 
 def guess_encoding(raw: bytes) -> str | None:
@@ -153,3 +156,12 @@ def _excerpt(line: str) -> str:
     """The part of a long line in which the encoding shows."""
     start = max(0, len(re.split(r"[^\0-\x7f]", line, maxsplit=1)[0]) - 40)
     return line[start : start + 80]
+
+
+def sha256_of(path: Path) -> str:
+    """The file's SHA-256, in hex."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(_READ_SIZE):
+            digest.update(block)
+    return digest.hexdigest()

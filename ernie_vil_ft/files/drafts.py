@@ -1,9 +1,7 @@
-"""File operations that several formats share."""
+"""Replaces a file through a draft, and keeps two commands from writing to one folder."""
 
 from __future__ import annotations
 
-import hashlib
-import json
 import os
 import socket
 import time
@@ -12,52 +10,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.messages import Message
 
 LOCK_NAME = ".ernie-ft.lock"
 DRAFT_PREFIX = ".ernie-ft-draft-"
-_READ_SIZE = 1 << 20
 _SECONDS_A_DAY = 24 * 3600
-
-
-def sha256_of(path: Path) -> str:
-    """The file's SHA-256, in hex."""
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(_READ_SIZE):
-            digest.update(block)
-    return digest.hexdigest()
-
-
-def read_json_object(path: Path, fix: str | Message) -> dict[str, Any]:
-    """Read a file of ours that holds one JSON object. `fix` is the advice for one that does not."""
-    try:
-        content = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise input_error(
-            "json-unreadable", "{path} cannot be read as JSON: {cause}.", fix=fix, path=path, cause=error
-        ) from error
-    if not isinstance(content, dict):
-        raise input_error(
-            "json-not-an-object",
-            "{path} holds a JSON {type}, not an object.",
-            fix=fix,
-            path=path,
-            type=type(content).__name__,
-        )
-    return content
-
-
-def write_json(path: Path, content: object) -> None:
-    """Write indented JSON in UTF-8."""
-    text = json.dumps(content, ensure_ascii=False, indent=2) + "\n"
-    # A path that is not UTF-8 holds surrogates, and their backslash form is valid JSON.
-    path.write_bytes(text.encode("utf-8", "backslashreplace"))
 
 
 def flush_to_disk(path: Path) -> None:
@@ -86,19 +46,6 @@ def remove_abandoned_drafts(folder: Path) -> None:
         with suppress(OSError):  # Another command got there first, or the draft is another user's.
             if draft.is_file() and _is_abandoned(draft):
                 draft.unlink()
-
-
-def require_known_version(path: Path, found: object, newest: int) -> None:
-    """Raise InputError unless `found` is a format version that this release reads."""
-    if not isinstance(found, int) or not 1 <= found <= newest:
-        raise input_error(
-            "format-too-new",
-            "{path} has format version {found!r}, and this ernie-ft reads up to version {newest}.",
-            fix="upgrade ernie-ft.",
-            path=path,
-            found=found,
-            newest=newest,
-        )
 
 
 def require_writable_folder(folder: Path, flag: str) -> Path:

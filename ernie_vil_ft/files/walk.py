@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, message
-from ernie_vil_ft.core.text import readable_names, shortened
+from ernie_vil_ft.core.text import shortened
+from ernie_vil_ft.files.names import readable_names
 
 MAX_FOLDER_DEPTH = 64
 _CLUTTER = {

@@ -1,0 +1,1 @@
+"""Safe writing, walking folders, and reading text as people save it."""
