@@ -15,8 +15,8 @@ import click
 from ernie_vil_ft.core.errors import InputError, Interrupted, JobFailed
 from ernie_vil_ft.core.messages import Message, localized, message, some
 from ernie_vil_ft.core.observer import Advance, Observer, unit_name
+from ernie_vil_ft.core.signals import STOPPED, stopping_at_once
 from ernie_vil_ft.core.text import printable
-from ernie_vil_ft.system.signals import STOPPED, stopping_at_once
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object; all else goes to stderr.")
 Job = Callable[[], Mapping[str, Any]]

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import some
-from ernie_vil_ft.core.signal_handlers import signals_deferred
+from ernie_vil_ft.core.signals import signals_deferred
 from ernie_vil_ft.files.drafts import flush_to_disk
 from ernie_vil_ft.files.json_files import write_json
 

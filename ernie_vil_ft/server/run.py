@@ -14,6 +14,7 @@ from threading import Thread
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.signals import stop_requests
 from ernie_vil_ft.formats.index_file import index_path, read_header
 from ernie_vil_ft.formats.results.common import Warned, warned
 from ernie_vil_ft.index.model_match import model_name_for, require_model_of
@@ -25,7 +26,6 @@ from ernie_vil_ft.server.batching import BatchingEncoder
 from ernie_vil_ft.server.limits import Limits
 from ernie_vil_ft.server.listener import POLL_SECONDS, listen, require_alive, running
 from ernie_vil_ft.server.service import Service
-from ernie_vil_ft.system.signals import stop_requests
 
 _MAX_PORT = 65535
 

@@ -1,1 +1,1 @@
-"""The machine and the process: hardware, the install, signals and ranks. Never loads Paddle."""
+"""The machine and the process: hardware, the install and ranks. Never loads Paddle."""

@@ -12,6 +12,7 @@ from paddlenlp.trainer import TrainerCallback, TrainerState
 from ernie_vil_ft.core.errors import Diagnostics, Interrupted
 from ernie_vil_ft.core.messages import counted, message
 from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.signals import stop_requests, stopping_at_once
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.files.drafts import sole_writer
 from ernie_vil_ft.files.json_files import write_json
@@ -30,7 +31,6 @@ from ernie_vil_ft.model.storage import save_encoder
 from ernie_vil_ft.preflight.output_checks import require_unchanged_output, resumes_in_place
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.settings.recipe import recipe_text
-from ernie_vil_ft.system.signals import stop_requests, stopping_at_once
 from ernie_vil_ft.training.activation_cache import cache_activations
 from ernie_vil_ft.training.agreement import require_one_plan
 from ernie_vil_ft.training.arguments import training_arguments

@@ -19,10 +19,10 @@ from ernie_vil_ft.core import language
 from ernie_vil_ft.core.errors import InputError, Interrupted, JobFailed, Problem
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.signals import stop_requests
 from ernie_vil_ft.formats.results.training import TrainResult
 from ernie_vil_ft.jobs.launcher.relay import Receiver
 from ernie_vil_ft.system.cpu_tuning import environment_for_ranks
-from ernie_vil_ft.system.signals import stop_requests
 
 POLL_SECONDS = 0.1
 _GRACE_SECONDS = 15
