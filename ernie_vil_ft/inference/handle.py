@@ -19,12 +19,12 @@ from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.encoders.caption_checks import check_captions
 from ernie_vil_ft.formats.export_folder import ExportFolder, is_export
 from ernie_vil_ft.formats.image_settings import ImageSettings
-from ernie_vil_ft.formats.model_download import download_model
 from ernie_vil_ft.formats.model_folder import ModelFolder
-from ernie_vil_ft.formats.model_source import TINY_NOTICE, ModelSource, find_model
 from ernie_vil_ft.formats.run_folder import unfinished_run_warning
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.formats.trust_file import SeenImages, Trust, read_trust
+from ernie_vil_ft.hub.download import download_model
+from ernie_vil_ft.hub.names import TINY_NOTICE, ModelSource, find_model
 from ernie_vil_ft.inference.int8 import quantize_encoder
 from ernie_vil_ft.inference.placement import check_precision, device_for
 from ernie_vil_ft.inference.runtimes import open_export

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.formats.model_download import download_model, require_reachable
+from ernie_vil_ft.hub.download import download_model, require_reachable
 from ernie_vil_ft.jobs.self_test import require_self_test
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.system.ranks import Ranks

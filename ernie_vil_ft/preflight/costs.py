@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ernie_vil_ft.core.names import TOWERS, TowerName
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.formats.model_shape import Tower, tiny_config, towers_of
-from ernie_vil_ft.formats.model_source import ModelSource
+from ernie_vil_ft.hub.names import ModelSource
 from ernie_vil_ft.settings.train import DEFAULT_LORA_RANK, LORA_TARGETS, TrainSettings
 from ernie_vil_ft.system.hardware import gpus_of, total_memory
 

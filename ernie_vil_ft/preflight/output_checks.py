@@ -10,9 +10,9 @@ from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import counted, message, some
 from ernie_vil_ft.core.text import sized
 from ernie_vil_ft.files.drafts import require_writable_folder
-from ernie_vil_ft.formats.model_source import ModelSource
 from ernie_vil_ft.formats.run_folder import checkpoints_in, earlier_run, foreign_entries, own_checkpoints, step_of
 from ernie_vil_ft.formats.run_record import RunRecord
+from ernie_vil_ft.hub.names import ModelSource
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.resuming import last_intact_checkpoint, require_intact
 from ernie_vil_ft.settings.train import TrainSettings

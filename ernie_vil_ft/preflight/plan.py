@@ -13,10 +13,10 @@ import numpy as np
 from ernie_vil_ft.core.messages import Message
 from ernie_vil_ft.data.sampler import BatchSampler, positive_mask
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.formats.model_source import ModelSource
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.training import Negatives, PlanSummary, TrainResult
 from ernie_vil_ft.formats.run_record import RunRecord
+from ernie_vil_ft.hub.names import ModelSource
 from ernie_vil_ft.preflight.costs import Costs
 from ernie_vil_ft.settings.resolved import ResolvedSettings
 from ernie_vil_ft.system.ranks import Ranks

@@ -14,8 +14,8 @@ from ernie_vil_ft.data.sampler import BatchSampler
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.encoders.onnx_runtime import require_quantizer
 from ernie_vil_ft.formats.model_folder import open_model_folder
-from ernie_vil_ft.formats.model_source import TINY_NOTICE, ModelSource, find_model
 from ernie_vil_ft.formats.run_record import RunRecord
+from ernie_vil_ft.hub.names import TINY_NOTICE, ModelSource, find_model
 from ernie_vil_ft.preflight.batch_sizes import check_batch_flags, resolve_batch_sizes
 from ernie_vil_ft.preflight.blame import blaming
 from ernie_vil_ft.preflight.costs import estimate_costs, memory_of_a_process, towers_for

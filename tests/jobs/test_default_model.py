@@ -16,9 +16,9 @@ import released_layout
 from ernie_vil_ft import train
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.formats import model_download
-from ernie_vil_ft.formats.model_download import PUBLISHED_MD5S, download_model
-from ernie_vil_ft.formats.model_source import cache_folder
+from ernie_vil_ft.hub import download as model_download
+from ernie_vil_ft.hub.download import PUBLISHED_MD5S, download_model
+from ernie_vil_ft.hub.names import cache_folder
 from ernie_vil_ft.settings.defaults import DEFAULT_MODEL
 from machines import V100, pretend
 from model_server import WEIGHTS, ModelServer, serving

@@ -30,7 +30,7 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.text import sized
 from ernie_vil_ft.files.drafts import LOCK_NAME, flush_to_disk
 from ernie_vil_ft.formats.model_folder import CONFIG, PICKLED_WEIGHTS, open_model_folder
-from ernie_vil_ft.formats.model_source import PUBLISHED_FILES, ModelSource, cache_folder, files_to_download
+from ernie_vil_ft.hub.names import PUBLISHED_FILES, ModelSource, cache_folder, files_to_download
 from ernie_vil_ft.settings.defaults import DEFAULT_MODEL
 
 OFFICIAL_ENDPOINT = "https://bj.bcebos.com/paddlenlp"

@@ -1,0 +1,1 @@
+"""Models by name: what --model refers to, and the download of a published one."""
