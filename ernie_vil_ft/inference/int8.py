@@ -12,8 +12,8 @@ import numpy as np
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.data.split import Sample
 from ernie_vil_ft.encoders.base import Encoder
-from ernie_vil_ft.encoders.int8 import MIN_COSINE, MIN_MEAN_COSINE, Closeness, Int8Encoder
-from ernie_vil_ft.encoders.onnx_runtime import open_int8_tower, require_quantizer
+from ernie_vil_ft.encoders.onnx.int8 import MIN_COSINE, MIN_MEAN_COSINE, Closeness, Int8Encoder
+from ernie_vil_ft.encoders.onnx.runtime import open_int8_tower, require_quantizer
 from ernie_vil_ft.formats.image_settings import ImageSettings
 from ernie_vil_ft.media.preprocess import Pixels, center_crop, normalize
 
@@ -59,7 +59,7 @@ def int8_attempts(
     source: PaddleEncoder, crops: Sequence[Pixels], path: Path
 ) -> Iterator[tuple[Int8Encoder, Closeness]]:
     """Yield ever more exact int8 encoders, each with its closeness on `crops`. `path` holds the graph of the latest."""
-    from ernie_vil_ft.encoders.quantization import write_int8_towers
+    from ernie_vil_ft.encoders.onnx.quantization import write_int8_towers
     from ernie_vil_ft.model.export_source import image_weights
 
     pictures = [[crop] for crop in spread(crops, CHECK_PICTURES)]

@@ -6,7 +6,7 @@ from typing import get_args
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.names import Precision
-from ernie_vil_ft.encoders.onnx_runtime import require_quantizer
+from ernie_vil_ft.encoders.onnx.runtime import require_quantizer
 from ernie_vil_ft.formats.export_folder import ExportFolder
 from ernie_vil_ft.system.devices import choose_device
 

@@ -15,7 +15,7 @@ from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.names import Runtime, TowerName
 from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.encoders.exported import ExportedEncoder, Tower
-from ernie_vil_ft.encoders.onnx_runtime import (
+from ernie_vil_ft.encoders.onnx.runtime import (
     open_int8_tower,
     open_onnx_tower,
     require_onnx_runtime,
@@ -53,7 +53,7 @@ def open_export(export: ExportFolder) -> Encoder:
 
 
 def _write_onnx_towers(_: ModelFolder, encoder: PaddleEncoder, towers: Sequence[TowerName], folder: Path) -> Graphs:
-    from ernie_vil_ft.encoders.onnx_towers import image_graph, text_graph
+    from ernie_vil_ft.encoders.onnx.graphs import image_graph, text_graph
     from ernie_vil_ft.model.export_source import image_weights, text_weights
 
     network = encoder.network

@@ -15,7 +15,7 @@ from ernie_vil_ft.core.messages import some
 from ernie_vil_ft.core.names import TOWERS, ExportTowers, Precision, Runtime, TowerName
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.encoders.onnx_runtime import require_quantizer
+from ernie_vil_ft.encoders.onnx.runtime import require_quantizer
 from ernie_vil_ft.encoders.wordpiece import tokenizer_json
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import writing_folder

@@ -12,7 +12,7 @@ from ernie_vil_ft.core.text import sized
 from ernie_vil_ft.data.concat import pools_of
 from ernie_vil_ft.data.sampler import BatchSampler
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.encoders.onnx_runtime import require_quantizer
+from ernie_vil_ft.encoders.onnx.runtime import require_quantizer
 from ernie_vil_ft.formats.model_folder import open_model_folder
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.hub.names import TINY_NOTICE, ModelSource, find_model

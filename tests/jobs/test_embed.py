@@ -10,7 +10,7 @@ import pytest
 
 from ernie_vil_ft.core.errors import Interrupted
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.encoders import int8
+from ernie_vil_ft.encoders.onnx import int8
 from ernie_vil_ft.inference import reader
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.jobs.embed import EmbedOptions, run_embed

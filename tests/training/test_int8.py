@@ -17,7 +17,7 @@ def test_the_saved_model_is_float32_and_the_reported_scores_are_its_own(stranger
 
 
 def test_a_tower_that_quantizes_badly_gives_the_float32_run_and_a_warning(stranger, monkeypatch):
-    monkeypatch.setattr("ernie_vil_ft.encoders.int8.MIN_MEAN_COSINE", 1.1)
+    monkeypatch.setattr("ernie_vil_ft.encoders.onnx.int8.MIN_MEAN_COSINE", 1.1)
     assert warned(train(model=stranger, precision="int8", max_steps=2), "float32 is used")
     train(model=stranger, max_steps=2, output_dir="plain")
     assert changed("plain", "output") == set()

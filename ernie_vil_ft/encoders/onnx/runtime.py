@@ -67,7 +67,7 @@ def open_onnx_tower(path: Path, threads: int | None = None) -> Tower:
 
 
 def open_int8_tower(path: Path) -> Tower:
-    """Load an int8 image tower. It runs each picture alone, and encoders/quantization.py says why.
+    """Load an int8 image tower. It runs each picture alone, and encoders/onnx/quantization.py says why.
 
     One picture is too little work to share well among the cores. So where there are enough, each core takes its own.
     """

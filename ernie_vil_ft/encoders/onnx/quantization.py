@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ernie_vil_ft.encoders.onnx_runtime import onnx_session
-from ernie_vil_ft.encoders.onnx_towers import image_graph
+from ernie_vil_ft.encoders.onnx.graphs import image_graph
+from ernie_vil_ft.encoders.onnx.runtime import onnx_session
 from ernie_vil_ft.encoders.tower_weights import Array, TowerWeights
 from ernie_vil_ft.system.host import root_logger_kept
 

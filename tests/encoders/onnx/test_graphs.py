@@ -7,8 +7,8 @@ import pytest
 from paddlenlp.transformers import ErnieViLConfig, ErnieViLModel
 
 from ernie_vil_ft.core.vectors import l2_normalize
-from ernie_vil_ft.encoders.onnx_runtime import open_onnx_tower
-from ernie_vil_ft.encoders.onnx_towers import image_graph, text_graph
+from ernie_vil_ft.encoders.onnx.graphs import image_graph, text_graph
+from ernie_vil_ft.encoders.onnx.runtime import open_onnx_tower
 from ernie_vil_ft.model.export_source import exact_image_vectors, image_weights, text_weights
 from support import refused
 

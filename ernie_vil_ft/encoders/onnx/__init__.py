@@ -1,0 +1,1 @@
+"""ONNX: writing the towers as graphs, quantizing them, and running them."""
