@@ -29,7 +29,7 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import Vectors, l2_normalize
 from ernie_vil_ft.data.dataset import find_dataset
 from ernie_vil_ft.data.split import Sample
-from ernie_vil_ft.encoders.vector_cache import VectorCache, picture_key
+from ernie_vil_ft.encoders.cache import VectorCache, picture_key
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.samples import embed_samples
 

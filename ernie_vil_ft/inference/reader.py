@@ -19,7 +19,7 @@ from ernie_vil_ft.core.observer import Observer, Silence
 from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.encoders.base import Encoder
-from ernie_vil_ft.encoders.vector_cache import VectorCache, picture_key
+from ernie_vil_ft.encoders.cache import VectorCache, picture_key
 from ernie_vil_ft.formats.results.predictions import SkippedInput
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.int8 import CHECK_PICTURES, spread

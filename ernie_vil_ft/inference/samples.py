@@ -14,7 +14,7 @@ from ernie_vil_ft.core.parallel import batched, map_ahead
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample
 from ernie_vil_ft.encoders.base import Encoder
-from ernie_vil_ft.encoders.vector_cache import VectorCache, picture_key
+from ernie_vil_ft.encoders.cache import VectorCache, picture_key
 from ernie_vil_ft.media.preprocess import Pixels, center_crop
 from ernie_vil_ft.system.hardware import available_cores
 

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from ernie_vil_ft import convert, load, train
-from ernie_vil_ft.encoders import cache_folder
-from ernie_vil_ft.encoders.table_cache import cached_table
-from ernie_vil_ft.encoders.vector_cache import VectorCache
+from ernie_vil_ft.encoders import cache as caches
+from ernie_vil_ft.encoders.cache import VectorCache, cached_table
 from runs import changed
 from support import edit_json, put_picture
 
@@ -119,7 +118,7 @@ def test_an_unwritable_cache_costs_only_time(monkeypatch, fetch):
 def test_the_least_recently_used_go_first_and_other_files_stay(encoded, monkeypatch, fetch):
     for name in (b"a", b"b"):
         fetch(name, 1, [])
-    monkeypatch.setattr(cache_folder, "MAX_BYTES", 2.5 * next(Path("cache").iterdir()).stat().st_size)
+    monkeypatch.setattr(caches, "MAX_BYTES", 2.5 * next(Path("cache").iterdir()).stat().st_size)
     Path("cache/mine.npz").write_bytes(bytes(300_000))
     for path in Path("cache").iterdir():
         os.utime(path, (0, 0))

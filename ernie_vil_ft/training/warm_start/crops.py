@@ -10,7 +10,7 @@ from ernie_vil_ft.core.observer import Advance, Observer
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.encoders.base import Encoder
-from ernie_vil_ft.encoders.vector_cache import VectorCache, picture_key
+from ernie_vil_ft.encoders.cache import VectorCache, picture_key
 from ernie_vil_ft.formats.image_settings import ImageSettings
 from ernie_vil_ft.media.preprocess import Pixels, crop_to, random_views
 
