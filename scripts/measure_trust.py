@@ -22,9 +22,9 @@ from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.dataset import find_dataset
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.samples import embed_samples
-from ernie_vil_ft.scoring.calibration import PrecisionCurve
-from ernie_vil_ft.scoring.classification import predict_classes
-from ernie_vil_ft.scoring.familiarity import familiarity, fit_profile
+from ernie_vil_ft.tasks.calibration import PrecisionCurve
+from ernie_vil_ft.tasks.classes import predict_classes
+from ernie_vil_ft.tasks.unknown import familiarity, fit_profile
 
 PRECISIONS = (0.9, 0.95)
 HELD_OUT_CLASSES = 4

@@ -42,7 +42,7 @@ class HeldOutAnswers:
 
 @dataclass(frozen=True)
 class TrainingProfile:
-    """A summary of the training images' vectors. scoring/familiarity.py builds and uses it.
+    """A summary of the training images' vectors. tasks/unknown.py builds and uses it.
 
     `thresholds` and `spreads` hold a value for each of its two scores.
     """
@@ -112,3 +112,8 @@ def _parts_of(arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
             values[field.name] = array if array.ndim else array.item()
         parts[part_name] = part_type(**values)
     return parts
+
+
+def nothing_seen(is_complete: bool) -> SeenImages:
+    """An empty list of images."""
+    return SeenImages(training=np.empty(0, np.uint64), validation=np.empty(0, np.uint64), is_complete=is_complete)

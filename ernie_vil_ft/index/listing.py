@@ -19,7 +19,7 @@ from ernie_vil_ft.formats.results.common import SkippedFile
 from ernie_vil_ft.index.catalog import read_catalog
 from ernie_vil_ft.index.digests import digest_of, with_digest
 from ernie_vil_ft.index.text_rows import is_table, read_text_file
-from ernie_vil_ft.inference.inputs import find_inputs
+from ernie_vil_ft.inference.pictures import find_inputs
 from ernie_vil_ft.inference.reader import Media
 from ernie_vil_ft.media.kinds import kind_of
 from ernie_vil_ft.media.unreadable import UnreadableMedia

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.trust import MIN_IMAGES_TO_CALIBRATE
-from ernie_vil_ft.scoring.calibration import PrecisionCurve, images_needed
+from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE, PrecisionCurve, images_needed
 
 
 def acceptance_threshold(

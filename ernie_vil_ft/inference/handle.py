@@ -22,13 +22,12 @@ from ernie_vil_ft.formats.image_settings import ImageSettings
 from ernie_vil_ft.formats.model_folder import ModelFolder
 from ernie_vil_ft.formats.run_folder import unfinished_run_warning
 from ernie_vil_ft.formats.run_record import RunRecord
-from ernie_vil_ft.formats.trust_file import SeenImages, Trust, read_trust
+from ernie_vil_ft.formats.trust_file import SeenImages, Trust, nothing_seen, read_trust
 from ernie_vil_ft.hub.download import download_model
 from ernie_vil_ft.hub.names import TINY_NOTICE, ModelSource, find_model
 from ernie_vil_ft.inference.int8 import quantize_encoder
 from ernie_vil_ft.inference.placement import check_precision, device_for
 from ernie_vil_ft.inference.runtimes import open_export
-from ernie_vil_ft.inference.seen import nothing_seen
 from ernie_vil_ft.media.preprocess import Pixels
 from ernie_vil_ft.settings.defaults import DEFAULT_FRAMES
 from ernie_vil_ft.system.installation import require_paddle

@@ -1,10 +1,10 @@
-"""What callers may pass as a picture: a path, a file's bytes, an open file, a PIL image or an array."""
+"""What callers may pass as pictures: paths, folders, the bytes of a file, open files, PIL images and arrays."""
 
 from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Callable, Union
@@ -15,7 +15,11 @@ from PIL import Image
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.paths import PathLike
+from ernie_vil_ft.files.walk import walk
+from ernie_vil_ft.media.kinds import kind_of
 from ernie_vil_ft.media.unreadable import MAX_FILE_BYTES
+
+_CHANNEL_COUNTS = (1, 3, 4)
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,6 @@ class NamedPicture:
 Picture = Union[PathLike, bytes, bytearray, memoryview, IO[bytes], Image.Image, NDArray[np.uint8], NamedPicture]
 # What any picture is turned into.
 PictureSource = Union[Path, bytes, Image.Image, NamedPicture]
-
-_CHANNEL_COUNTS = (1, 3, 4)
 
 
 def picture_sources(pictures: Picture | Iterable[Picture], diagnostics: Diagnostics) -> list[PictureSource]:
@@ -121,3 +123,60 @@ def _read(file: Any, index: int) -> bytes:
             index=index,
         )
     return bytes(content)
+
+
+def find_inputs(paths: Sequence[Path], diagnostics: Diagnostics) -> list[Path]:
+    """The files to read. A named file is always tried. In a folder, only what looks like an image or a video is."""
+    if not paths:
+        diagnostics.error("no-inputs", "No path was given.", fix="name an image, a video or a folder of them.")
+    files = []
+    for path in map(Path.expanduser, paths):
+        if path.is_dir():
+            files += _media_files_in(path, diagnostics)
+        elif os.path.lexists(path):
+            files.append(path)
+        else:
+            diagnostics.error(
+                "input-not-found",
+                "{path} does not exist (looked for {absolute}).",
+                fix="check the path.",
+                path=path,
+                absolute=path.absolute(),
+            )
+    return files
+
+
+def expand_folders(sources: Sequence[PictureSource], diagnostics: Diagnostics) -> list[PictureSource]:
+    """`sources`, with each folder replaced by its images and videos."""
+    if not sources and not diagnostics.problems:
+        return list(find_inputs([], diagnostics))
+    expanded: list[PictureSource] = []
+    for source in sources:
+        if isinstance(source, Path):
+            expanded += find_inputs([source], diagnostics)
+        else:
+            expanded.append(source)
+    return expanded
+
+
+def check_top(top: int, diagnostics: Diagnostics) -> None:
+    """Add a problem unless `top` is a count of results."""
+    if not hasattr(top, "__index__"):
+        diagnostics.error("top-not-an-integer", "--top {top!r} is not an integer.", fix="use 1 or more.", top=top)
+    elif top < 1:
+        diagnostics.error("top-below-one", "--top {top} would show nothing.", fix="use 1 or more.", top=top)
+
+
+def _media_files_in(folder: Path, diagnostics: Diagnostics) -> list[Path]:
+    tree = walk(folder)
+    for parts, reason in tree.unreadable.items():
+        diagnostics.warning("input-folder-unreadable", "{path}: {reason}.", path=tree.path(parts), reason=reason)
+    files = [path for path in map(tree.path, tree.files) if kind_of(path)]
+    if not files:
+        diagnostics.error(
+            "folder-without-media",
+            "{path} holds no images or videos.",
+            fix="name an image, a video or a folder of them.",
+            path=folder,
+        )
+    return files

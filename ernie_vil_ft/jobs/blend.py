@@ -14,6 +14,9 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.encoders.base import Encoder
+from ernie_vil_ft.evaluation.scoring import score_split
+from ernie_vil_ft.evaluation.splits import open_split, prepare_split
+from ernie_vil_ft.exporting.blend import check_base_weights, open_base, trust_of_blend
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import writing_folder
 from ernie_vil_ft.formats.blend_record import blend_files, write_blend_record
@@ -21,12 +24,8 @@ from ernie_vil_ft.formats.model_folder import CONFIG
 from ernie_vil_ft.formats.results.blend import BlendRecord, BlendResult, BlendRow, BlendScore
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.trust_file import write_trust
-from ernie_vil_ft.inference.base_model import check_base_weights, open_base
-from ernie_vil_ft.inference.blend_trust import trust_of_blend
-from ernie_vil_ft.inference.evaluation import score_split
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.samples import embed_samples
-from ernie_vil_ft.inference.splits import open_split, prepare_split
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 
 DEFAULT_RATIOS = tuple(tenths / 10 for tenths in range(11))

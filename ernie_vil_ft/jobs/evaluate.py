@@ -14,15 +14,15 @@ from ernie_vil_ft.core.messages import some
 from ernie_vil_ft.core.names import Precision
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.evaluation.baselines import Benchmark, ModelScores
+from ernie_vil_ft.evaluation.examples import examples_of
+from ernie_vil_ft.evaluation.scoring import verdict_on
+from ernie_vil_ft.evaluation.seen import content_ids
+from ernie_vil_ft.evaluation.splits import find_distractors, prepare_split
 from ernie_vil_ft.files.outputs import require_output_file, scratch_folder
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.scores import BaselineResult, EvaluationResult, Scores
-from ernie_vil_ft.inference.evaluation import verdict_on
-from ernie_vil_ft.inference.examples import examples_of
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.model_scores import Benchmark, ModelScores
-from ernie_vil_ft.inference.seen import content_ids
-from ernie_vil_ft.inference.splits import find_distractors, prepare_split
 from ernie_vil_ft.inference.upstream_json import write_scores
 from ernie_vil_ft.jobs.evaluation_data import convert_source, open_dataset_split
 from ernie_vil_ft.report.eval_report import write_evaluation_report

@@ -13,9 +13,9 @@ from ernie_vil_ft.core.messages import some
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.dataset import find_dataset
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.evaluation.splits import open_split
 from ernie_vil_ft.formats.results.common import SkippedFile
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.splits import open_split
 from ernie_vil_ft.settings.convert import READING_SETTINGS
 
 # What the readers of datasets say of something that `convert` may be able to read.

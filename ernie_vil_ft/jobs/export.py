@@ -16,7 +16,12 @@ from ernie_vil_ft.core.names import TOWERS, ExportTowers, Precision, Runtime, To
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.encoders.onnx.runtime import require_quantizer
-from ernie_vil_ft.encoders.wordpiece import tokenizer_json
+from ernie_vil_ft.evaluation.seen import seen_by
+from ernie_vil_ft.evaluation.splits import open_split, prepare_split
+from ernie_vil_ft.exporting.check import check_image_tower, check_text_tower
+from ernie_vil_ft.exporting.handover.writer import write_handover
+from ernie_vil_ft.exporting.int8 import write_int8_tower
+from ernie_vil_ft.exporting.wordpiece import tokenizer_json
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import writing_folder
 from ernie_vil_ft.formats.export_folder import (
@@ -31,13 +36,8 @@ from ernie_vil_ft.formats.model_folder import CONFIG
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.export import ExportResult, Int8Check, TowerDifferences
 from ernie_vil_ft.formats.trust_file import Trust, read_trust, write_trust
-from ernie_vil_ft.inference.export_check import check_image_tower, check_text_tower
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.handover.writer import write_handover
-from ernie_vil_ft.inference.int8_export import write_int8_tower
 from ernie_vil_ft.inference.runtimes import RUNTIMES, Graphs, open_export
-from ernie_vil_ft.inference.seen import seen_by
-from ernie_vil_ft.inference.splits import open_split, prepare_split
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 
 _INT8_GRAPH = "image_tower.onnx"

@@ -20,13 +20,12 @@ from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.predictions import ClassProbability, Prediction, PredictResult
 from ernie_vil_ft.inference.acceptance import acceptance_threshold
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.inputs import check_top, expand_folders
-from ernie_vil_ft.inference.pictures import Picture, PictureSource, picture_sources
+from ernie_vil_ft.inference.pictures import Picture, PictureSource, check_top, expand_folders, picture_sources
 from ernie_vil_ft.inference.reader import MediaReader, nothing_read, with_names
 from ernie_vil_ft.inference.sorting import class_folders, sort_into
 from ernie_vil_ft.jobs.encode import list_texts
-from ernie_vil_ft.scoring.calibration import probabilities
-from ernie_vil_ft.scoring.familiarity import familiarity
+from ernie_vil_ft.tasks.calibration import probabilities
+from ernie_vil_ft.tasks.unknown import familiarity
 
 
 @dataclass(frozen=True)

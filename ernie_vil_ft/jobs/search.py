@@ -20,8 +20,7 @@ from ernie_vil_ft.index.reader import IndexReader, LoadedIndex
 from ernie_vil_ft.index.searching import encode_picture_query, encode_text_queries, find_hits, matches_of
 from ernie_vil_ft.index.text_rows import read_text_file
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.inputs import check_top
-from ernie_vil_ft.inference.pictures import Picture, PictureSource, picture_source
+from ernie_vil_ft.inference.pictures import Picture, PictureSource, check_top, picture_source
 from ernie_vil_ft.inference.reader import with_names
 from ernie_vil_ft.jobs.encode import list_texts
 from ernie_vil_ft.report.pages import write_page

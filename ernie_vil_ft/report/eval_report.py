@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ernie_vil_ft.evaluation.verdict import verdict_headline
 from ernie_vil_ft.formats.examples_file import Examples
 from ernie_vil_ft.formats.results.scores import BaselineResult, EvaluationResult, Scores
-from ernie_vil_ft.formats.verdict import verdict_headline
 from ernie_vil_ft.report.advice import steps_after_evaluation, weak_classes
 from ernie_vil_ft.report.charts import coverage_chart
 from ernie_vil_ft.report.pages import write_page

@@ -10,6 +10,7 @@ from jinja2 import UndefinedError
 
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import message, phrase
+from ernie_vil_ft.evaluation.verdict import verdict_headline, verdict_text
 from ernie_vil_ft.files.json_files import read_json_object
 from ernie_vil_ft.formats.examples_file import read_examples, with_translations
 from ernie_vil_ft.formats.image_settings import read_image_settings
@@ -17,7 +18,6 @@ from ernie_vil_ft.formats.model_folder import PREPROCESSOR
 from ernie_vil_ft.formats.results.report import ReportResult
 from ernie_vil_ft.formats.run_folder import MODEL_CARD, REPORT, RESULTS, TRAINER_STATE, checkpoints_in
 from ernie_vil_ft.formats.run_record import RunRecord
-from ernie_vil_ft.formats.verdict import verdict_headline, verdict_text
 from ernie_vil_ft.report.advice import steps_after_training, weak_classes
 from ernie_vil_ft.report.charts import Chart, Point, coverage_chart, step_chart
 from ernie_vil_ft.report.pages import write_page

@@ -10,13 +10,13 @@ import numpy as np
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import counted
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.evaluation.examples import examples_of
+from ernie_vil_ft.evaluation.scoring import Evaluation, score_split, verdict_on
+from ernie_vil_ft.evaluation.seen import content_ids, trained_on, without_answers
+from ernie_vil_ft.evaluation.verdict import split_title
 from ernie_vil_ft.formats.results.scores import Verdict
 from ernie_vil_ft.formats.results.training import TestScores
 from ernie_vil_ft.formats.trust_file import SeenImages
-from ernie_vil_ft.formats.verdict import split_title
-from ernie_vil_ft.inference.evaluation import Evaluation, score_split, verdict_on
-from ernie_vil_ft.inference.examples import examples_of
-from ernie_vil_ft.inference.seen import content_ids, trained_on, without_answers
 from ernie_vil_ft.training.scorer import SplitScorer
 from ernie_vil_ft.training.state import BaselineState
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample, Split
+from ernie_vil_ft.evaluation.calibration import assess
 from ernie_vil_ft.formats.trust_file import SeenImages, Trust
-from ernie_vil_ft.inference.trust import MIN_IMAGES_TO_CALIBRATE, assess
+from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE
 from ernie_vil_ft.training.dataloader import TrainingSet
 from ernie_vil_ft.training.scorer import GroupEncoder, SplitScorer
 

@@ -11,9 +11,9 @@ import paddle
 
 from ernie_vil_ft.core.messages import Excerpt, Message, message, some
 from ernie_vil_ft.data.sampler import BatchSampler, positive_mask
+from ernie_vil_ft.evaluation.scoring import Evaluation
 from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.results.training import HistoryEntry
-from ernie_vil_ft.inference.evaluation import Evaluation
 from ernie_vil_ft.model.storage import set_weights, weights_named
 from ernie_vil_ft.settings.resolved import ResolvedSettings
 from ernie_vil_ft.training.freezing import changeable_names

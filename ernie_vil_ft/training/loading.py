@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.encoders.caption_checks import check_captions
+from ernie_vil_ft.evaluation.seen import seen_by
 from ernie_vil_ft.formats.run_record import RECORD_NAME
-from ernie_vil_ft.formats.trust_file import TRUST, SeenImages
-from ernie_vil_ft.inference.seen import nothing_seen, seen_by
+from ernie_vil_ft.formats.trust_file import TRUST, SeenImages, nothing_seen
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.model.storage import load_encoder
 from ernie_vil_ft.model.tiny import build_tiny

@@ -14,6 +14,8 @@ from ernie_vil_ft.core.messages import counted, message
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.signals import stop_requests, stopping_at_once
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.evaluation.scoring import candidate_classes
+from ernie_vil_ft.evaluation.seen import seen_after_run
 from ernie_vil_ft.files.drafts import sole_writer
 from ernie_vil_ft.files.json_files import write_json
 from ernie_vil_ft.files.publish import finish_publishing
@@ -23,9 +25,7 @@ from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.results.training import Kept, Speed, TrainResult
 from ernie_vil_ft.formats.run_folder import METRICS, RECIPE, RESULTS, TRAINER_STATE, resume_command
 from ernie_vil_ft.formats.trust_file import Trust, write_trust
-from ernie_vil_ft.inference.evaluation import candidate_classes
 from ernie_vil_ft.inference.int8 import check_crops, quantize_encoder
-from ernie_vil_ft.inference.seen import seen_after_run
 from ernie_vil_ft.model.runtime import computing_on, self_test
 from ernie_vil_ft.model.storage import save_encoder
 from ernie_vil_ft.preflight.output_checks import require_unchanged_output, resumes_in_place

@@ -13,8 +13,8 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.encoders.base import Encoder
-from ernie_vil_ft.formats.verdict import split_title
-from ernie_vil_ft.inference.evaluation import Evaluation, score_split
+from ernie_vil_ft.evaluation.scoring import Evaluation, score_split
+from ernie_vil_ft.evaluation.verdict import split_title
 from ernie_vil_ft.inference.samples import embed_samples
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.training.activation_cache import ENCODING, ActivationCache

@@ -73,7 +73,7 @@ def test_one_new_photo_costs_one_encoding(stranger, images, encoded):
 
 def fetch_vector(name, value, warnings):
     """What the cache file `name` holds for one picture, after offering it `value`."""
-    with VectorCache(cache_folder.cache_file(cache_folder.cache_folder(), [name]), warnings.append) as cache:
+    with VectorCache(caches.cache_file(caches.cache_folder(), [name]), warnings.append) as cache:
         vector = cache.get(b"picture")
         if vector is not None:
             return vector[0]

@@ -11,7 +11,7 @@ from ernie_vil_ft import load
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.encoders.onnx.int8 import Closeness
-from ernie_vil_ft.inference import int8_export
+from ernie_vil_ft.exporting import int8 as int8_export
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.int8 import check_crops, quantize_encoder
 from support import SAMPLE_DATA, command, command_refused, open_split, snapshot

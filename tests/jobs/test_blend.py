@@ -11,7 +11,7 @@ from ernie_vil_ft.formats.trust_file import read_trust
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.samples import embed_samples
 from ernie_vil_ft.jobs.blend import run_blend
-from ernie_vil_ft.scoring.calibration import fit_logit_scale
+from ernie_vil_ft.tasks.calibration import fit_logit_scale
 from runs import changed, weights
 from support import command, command_refused, edit_json, open_split, snapshot, warned, write_text
 

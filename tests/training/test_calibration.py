@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ernie_vil_ft import convert, load, train
+from ernie_vil_ft.evaluation.seen import trained_on
 from ernie_vil_ft.formats.trust_file import read_trust
-from ernie_vil_ft.inference.seen import trained_on
 from runs import changed_weights, trainer_for
 from support import make_classes, open_split, warned
 

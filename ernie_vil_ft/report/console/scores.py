@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ernie_vil_ft.core.messages import Message, localized, message, some
+from ernie_vil_ft.evaluation.verdict import split_title
 from ernie_vil_ft.formats.results.scores import BaselineResult, EvaluationResult, Recalls, Scores
-from ernie_vil_ft.formats.verdict import split_title
 from ernie_vil_ft.report.confusion import confused_pairs
 from ernie_vil_ft.report.console.tables import skipped_lines, table
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from ernie_vil_ft.core.messages import Message, counted, localized, message
+from ernie_vil_ft.evaluation.verdict import verdict_text
 from ernie_vil_ft.formats.results.training import TrainResult
 from ernie_vil_ft.formats.run_folder import REPORT
-from ernie_vil_ft.formats.verdict import verdict_text
 from ernie_vil_ft.report.console.scores import compared, scores_summary
 
 

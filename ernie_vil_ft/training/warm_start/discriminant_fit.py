@@ -9,7 +9,7 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import MAX_LOGIT_SCALE, Vectors
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.model.encoder import PaddleEncoder
-from ernie_vil_ft.training.warm_start.discriminant import LabelledVectors, Matrix, fit_class_vectors, shrunk_covariance
+from ernie_vil_ft.tasks.discriminant import LabelledVectors, Matrix, fit_class_vectors, shrunk_covariance
 
 _OTHER_LABELS = 512
 # The pooler ends in a tanh.

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from ernie_vil_ft.core.vectors import Vectors, l2_normalize
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.model.encoder import PaddleEncoder
-from ernie_vil_ft.scoring.retrieval import retrieval_scores
+from ernie_vil_ft.tasks.captions import retrieval_scores
 
 # Penalties are in units of the mean variance.
 _TEXT_PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)

@@ -11,7 +11,7 @@ import numpy as np
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.inference.evaluation import score_split
+from ernie_vil_ft.evaluation.scoring import score_split
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.settings_checks import check_lowest_rate
 from ernie_vil_ft.training.dataloader import TrainingSet

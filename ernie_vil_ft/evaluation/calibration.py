@@ -13,14 +13,12 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.encoders.base import Encoder
+from ernie_vil_ft.evaluation.seen import trained_on
 from ernie_vil_ft.formats.trust_file import HeldOutAnswers, SeenImages, TrainingProfile, Trust
-from ernie_vil_ft.inference.seen import trained_on
-from ernie_vil_ft.scoring.calibration import fit_logit_scale
-from ernie_vil_ft.scoring.classification import predict_classes
-from ernie_vil_ft.scoring.familiarity import MAX_PHOTOS, NO_CLASS, balanced_sample, fit_profile
+from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE, fit_logit_scale
+from ernie_vil_ft.tasks.classes import predict_classes
+from ernie_vil_ft.tasks.unknown import MAX_PHOTOS, NO_CLASS, balanced_sample, fit_profile
 
-# With fewer, a fitted temperature says more about the split than about the model.
-MIN_IMAGES_TO_CALIBRATE = 10
 # These bound the time that it takes, and the size of what is stored.
 _MAX_HELD_OUT = 10_000
 _MAX_COSINES = 1 << 22

@@ -5,10 +5,9 @@ import pytest
 from sklearn.kernel_ridge import KernelRidge
 
 from ernie_vil_ft.core.vectors import l2_normalize
-from ernie_vil_ft.formats.trust_file import TRUST, Trust, read_trust, write_trust
-from ernie_vil_ft.inference.seen import nothing_seen
-from ernie_vil_ft.scoring import familiarity as module
-from ernie_vil_ft.scoring.familiarity import NO_CLASS, balanced_sample, familiarity, fit_profile
+from ernie_vil_ft.formats.trust_file import TRUST, Trust, nothing_seen, read_trust, write_trust
+from ernie_vil_ft.tasks import unknown as module
+from ernie_vil_ft.tasks.unknown import NO_CLASS, balanced_sample, familiarity, fit_profile
 from support import refused
 
 

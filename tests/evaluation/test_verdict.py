@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from ernie_vil_ft.formats.verdict import verdict_text
-from ernie_vil_ft.scoring.comparison import compare
+from ernie_vil_ft.evaluation.verdict import compare, verdict_text
 
 
 @pytest.mark.parametrize(("items", "gained", "lost"), [(20, 0.1, 0.1), (50, 0.2, 0.02), (400, 0.05, 0.03)])

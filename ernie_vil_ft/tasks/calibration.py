@@ -18,6 +18,9 @@ _ERROR_BINS = 15
 _Z = 1.644854
 _CURVE_POINTS = 50
 
+# With fewer, a fitted temperature says more about the split than about the model.
+MIN_IMAGES_TO_CALIBRATE = 10
+
 
 def probabilities(logits: Vectors) -> Vectors:
     """The softmax of each row."""

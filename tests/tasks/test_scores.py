@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from ernie_vil_ft.scoring import neighbours
-from ernie_vil_ft.scoring.classification import classification_scores, predict_classes
-from ernie_vil_ft.scoring.retrieval import retrieval_scores
+from ernie_vil_ft.core import vectors as neighbours
+from ernie_vil_ft.tasks.captions import retrieval_scores
+from ernie_vil_ft.tasks.classes import classification_scores, predict_classes
 
 
 @pytest.fixture(params=[1, 100, 1 << 24])

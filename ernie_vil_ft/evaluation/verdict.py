@@ -1,13 +1,53 @@
-"""A comparison of two models, in plain sentences."""
+"""Whether one model is better than another on the same samples, in figures and in plain sentences."""
 
 from __future__ import annotations
 
+import math
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ernie_vil_ft.core.language import Language, speaking
 from ernie_vil_ft.core.messages import Message, localized, message, phrase
-from ernie_vil_ft.formats.results.scores import Verdict
+from ernie_vil_ft.formats.results.scores import Comparison, Verdict
+
+_Z_95 = 1.959964
 
 _SPLIT_TITLES = {"train": phrase("training"), "valid": phrase("validation"), "test": phrase("test")}
 _METRIC_TITLES = {"accuracy": phrase("accuracy"), "mean_recall": phrase("mean recall")}
+
+
+def compare(baseline: ArrayLike, tuned: ArrayLike) -> Comparison:
+    """Compare two models' scores for every sample, such as 1 for right and 0 for wrong.
+
+    The 95% interval is Agresti and Min's for paired proportions: a normal one, after adding half a sample to each of
+    the four outcomes. A plain or bootstrap interval has no width when all of a few samples move alike.
+    """
+    before = np.asarray(baseline, dtype=np.float64)
+    after = np.asarray(tuned, dtype=np.float64)
+    changes = after - before
+    padded_count = len(changes) + 2
+    center = changes.sum() / padded_count
+    margin = _Z_95 * math.sqrt(np.square(changes).sum() + 1 - padded_count * center**2) / padded_count
+    low = max(-1.0, float(center - margin))
+    high = min(1.0, float(center + margin))
+    return Comparison(
+        samples=len(changes),
+        before=float(before.mean()),
+        after=float(after.mean()),
+        change=float(changes.mean()),
+        interval=[low, high],
+        outcome=_outcome(low, high),
+    )
+
+
+def _outcome(low: float, high: float) -> Literal["better", "worse", "unclear"]:
+    if low > 0:
+        return "better"
+    if high < 0:
+        return "worse"
+    return "unclear"
 
 
 def split_title(split: str) -> str:

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_vil_ft.core.vectors import Vectors
+from ernie_vil_ft.core.vectors import Vectors, similarities
 from ernie_vil_ft.formats.results.scores import Recalls, RetrievalScores
-from ernie_vil_ft.scoring.neighbours import similarities
 
 _CUTS = (1, 5, 10)
 # Equal inputs in batches of other sizes give scores that differ by rounding, and must still tie.

@@ -8,7 +8,7 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import l2_normalize
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.model.tiny import build_tiny
-from ernie_vil_ft.training.warm_start.discriminant import (
+from ernie_vil_ft.tasks.discriminant import (
     LabelledVectors,
     discriminant,
     fit_class_vectors,

@@ -17,9 +17,9 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.encoders.onnx.int8 import MIN_COSINE, MIN_MEAN_COSINE, Closeness, Int8Encoder
+from ernie_vil_ft.evaluation.scoring import Evaluation, score_split
 from ernie_vil_ft.files.outputs import DISK_FULL
 from ernie_vil_ft.formats.results.export import Int8Check
-from ernie_vil_ft.inference.evaluation import Evaluation, score_split
 from ernie_vil_ft.inference.int8 import check_crops, int8_attempts, spread
 from ernie_vil_ft.inference.samples import embed_samples
 

@@ -15,12 +15,12 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.encoders.base import Encoder
-from ernie_vil_ft.inference.evaluation import Evaluation, score_split
+from ernie_vil_ft.evaluation.scoring import Evaluation, score_split
+from ernie_vil_ft.evaluation.seen import trained_on, without_answers
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.int8 import check_crops
 from ernie_vil_ft.inference.reader import MediaReader, with_names
 from ernie_vil_ft.inference.samples import embed_samples
-from ernie_vil_ft.inference.seen import trained_on, without_answers
 
 
 @dataclass(frozen=True)

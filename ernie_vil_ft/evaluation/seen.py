@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.formats.model_folder import ModelFolder
-from ernie_vil_ft.formats.trust_file import SeenImages, read_trust
+from ernie_vil_ft.formats.trust_file import SeenImages, nothing_seen, read_trust
 
 _HEX_DIGITS = 16
 
@@ -40,11 +40,6 @@ def seen_by(folder: ModelFolder | None) -> SeenImages:
         return trust.seen
     was_tuned = folder is not None and folder.record is not None
     return nothing_seen(is_complete=not was_tuned)
-
-
-def nothing_seen(is_complete: bool) -> SeenImages:
-    """An empty list of images."""
-    return SeenImages(training=np.empty(0, np.uint64), validation=np.empty(0, np.uint64), is_complete=is_complete)
 
 
 def seen_after_run(ancestor: SeenImages, train: Split, valid: Split | None) -> SeenImages:

@@ -13,8 +13,8 @@ from packaging.requirements import Requirement
 from PIL import Image, ImageDraw
 
 from ernie_vil_ft import load
+from ernie_vil_ft.exporting.handover import predict as script
 from ernie_vil_ft.formats.image_settings import ImageSettings
-from ernie_vil_ft.inference.handover import predict as script
 from ernie_vil_ft.media.decode import decode_for_model
 from ernie_vil_ft.media.preprocess import center_crop, normalize
 from support import INPUTS, SAMPLE_DATA, command, edit_json, encoded, picture, posix_only, warned, write_text

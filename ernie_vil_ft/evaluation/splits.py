@@ -12,12 +12,12 @@ from ernie_vil_ft.data.dataset import find_dataset, verify_fully
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
 from ernie_vil_ft.data.upstream_gallery import find_gallery, open_gallery
+from ernie_vil_ft.evaluation.scoring import candidate_classes
+from ernie_vil_ft.evaluation.seen import content_id_of, content_ids
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.manifest import SPLITS, split_called
-from ernie_vil_ft.inference.evaluation import candidate_classes
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.inputs import find_inputs
-from ernie_vil_ft.inference.seen import content_id_of, content_ids
+from ernie_vil_ft.inference.pictures import find_inputs
 
 
 def open_split(

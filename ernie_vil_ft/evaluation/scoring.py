@@ -16,11 +16,10 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.encoders.base import Encoder
+from ernie_vil_ft.evaluation.verdict import compare, verdict_text
 from ernie_vil_ft.formats.results.scores import Scores, Verdict
-from ernie_vil_ft.formats.verdict import verdict_text
-from ernie_vil_ft.scoring.classification import Predictions, classification_scores, predict_classes
-from ernie_vil_ft.scoring.comparison import compare
-from ernie_vil_ft.scoring.retrieval import retrieval_scores
+from ernie_vil_ft.tasks.captions import retrieval_scores
+from ernie_vil_ft.tasks.classes import Predictions, classification_scores, predict_classes
 
 
 @dataclass

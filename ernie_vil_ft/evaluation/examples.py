@@ -9,11 +9,11 @@ import numpy as np
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample, Split
+from ernie_vil_ft.evaluation.scoring import Evaluation
 from ernie_vil_ft.formats.examples_file import Examples, Hit, Mistake, Query, ShownSample
-from ernie_vil_ft.inference.evaluation import Evaluation
 from ernie_vil_ft.media.stored import thumbnail
-from ernie_vil_ft.scoring.calibration import PrecisionCurve
-from ernie_vil_ft.scoring.classification import Predictions
+from ernie_vil_ft.tasks.calibration import PrecisionCurve
+from ernie_vil_ft.tasks.classes import Predictions
 
 _MISTAKES = 24
 _QUERIES = 8

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_vil_ft.core.vectors import Vectors
+from ernie_vil_ft.core.vectors import Vectors, similarities
 from ernie_vil_ft.formats.results.scores import ClassificationScores, ClassScores
-from ernie_vil_ft.scoring.calibration import calibration_error, probabilities
-from ernie_vil_ft.scoring.neighbours import similarities
+from ernie_vil_ft.tasks.calibration import calibration_error, probabilities
 
 
 @dataclass(frozen=True)

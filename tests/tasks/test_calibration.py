@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ernie_vil_ft.scoring.calibration import (
+from ernie_vil_ft.tasks.calibration import (
     PrecisionCurve,
     calibration_error,
     fit_logit_scale,

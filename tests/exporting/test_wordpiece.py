@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from ernie_vil_ft.encoders.wordpiece import tokenizer_json
+from ernie_vil_ft.exporting.wordpiece import tokenizer_json
 from ernie_vil_ft.model.tokenizer import load_tokenizer
 
 LETTERS = "abcxyzeøσς2²µ猫狗の한\U0002b820，。!$¥😀〇ａ"

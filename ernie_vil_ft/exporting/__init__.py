@@ -1,0 +1,1 @@
+"""Writes and checks an export or a blend."""

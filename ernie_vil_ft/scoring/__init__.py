@@ -1,1 +1,0 @@
-"""Metrics, calibration and familiarity, on arrays."""
