@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -25,6 +24,7 @@ from ernie_vil_ft.formats.trust_file import SeenImages, Trust, read_trust
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.samples import embed_samples
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET, TINY
+from ernie_vil_ft.settings.train import TrainSettings
 
 _NAME_A_BASE = message("blend-name-base", "name the model to mix it with: --base DIR")
 _PASS_THE_BASE = message("blend-pass-base", "pass the model that it was tuned from as --base.")
@@ -106,15 +106,15 @@ def _matches_recorded_fingerprint(tuned: ModelHandle, base: ModelHandle) -> bool
     return tuned.record.base_fingerprint == base.fingerprint
 
 
-def _frozen_prefixes(settings: Mapping[str, Any]) -> tuple[str, ...]:
+def _frozen_prefixes(settings: TrainSettings) -> tuple[str, ...]:
     """How the names begin of weights that a run with these settings cannot have changed."""
-    is_lora = settings.get("tune") == "lora"
+    is_lora = settings.tune == "lora"
     prefixes = []
-    if settings.get("tune") == "text" or settings.get("freeze") == "image":
+    if not settings.tunes("image"):
         prefixes.append("vision_model.")
-    if is_lora or settings.get("image_blocks") is not None:
+    if is_lora or settings.image_blocks is not None:
         prefixes.append("vision_model.conv1.")
-    if is_lora or settings.get("text_blocks") is not None or settings.get("freeze") == "text":
+    if is_lora or settings.text_blocks is not None or not settings.tunes("text"):
         prefixes.append("text_model.embeddings.")
     return tuple(prefixes)
 
@@ -131,11 +131,11 @@ def _base_replaced(tuned: ModelHandle, base: ModelHandle) -> InputError:
 
 def _recorded_base(tuned: ModelHandle) -> str:
     record = tuned.folder.record
-    if record is None or not record.settings.get("model_name_or_path"):
+    if record is None:
         raise input_error(
             "blend-base-unrecorded", "{model} does not record its base model.", fix=_NAME_A_BASE, model=tuned.name
         )
-    typed = record.settings["model_name_or_path"]
+    typed = record.settings.model_name_or_path
     if typed == TINY:
         raise input_error(
             "blend-base-is-tiny", "{model} was trained from tiny's random weights.", fix=_NAME_A_BASE, model=tuned.name

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.settings.train import TrainSettings
 
 RECORD_NAME = "ernie_ft.json"
 FORMAT = "ernie-ft-model"
@@ -25,13 +26,13 @@ class RunRecord:
     classes: tuple[ClassPrompts, ...]
     templates: tuple[str, ...]
     frames: int
-    settings: dict[str, Any]
+    settings: TrainSettings
     data_fingerprint: str
     from_tiny: bool
     processes: int
     # Of the split that chose the checkpoint, if there was one.
     valid_fingerprint: str | None
-    # The ModelFolder.fingerprint of the model that the run started from. None for tiny, and in the first release.
+    # The ModelFolder.fingerprint of the model that the run started from. None for tiny, and where the key is missing.
     base_fingerprint: str | None = None
 
     def write(self, folder: Path) -> None:
@@ -52,7 +53,7 @@ class RunRecord:
                 classes=tuple(map(ClassPrompts.from_json, content["classes"])),
                 templates=tuple(content["templates"]),
                 frames=int(content["frames"]),
-                settings=dict(content["settings"]),
+                settings=_settings_from(content["settings"]),
                 data_fingerprint=content["data_fingerprint"],
                 from_tiny=content["from_tiny"],
                 processes=int(content["processes"]),
@@ -65,10 +66,20 @@ class RunRecord:
             ) from error
 
 
+def _settings_from(stored: dict[str, Any]) -> TrainSettings:
+    """A setting that the record lacks has its default."""
+    values: dict[str, Any] = {}
+    for setting in fields(TrainSettings):
+        if setting.name in stored:
+            value = stored[setting.name]
+            values[setting.name] = tuple(value) if isinstance(value, list) else value
+    return TrainSettings(**values)
+
+
 def _valid_fingerprint(content: dict[str, Any]) -> str | None:
     if "valid_fingerprint" in content:
         return content["valid_fingerprint"]
-    # The first release has only `data_fingerprint`, which joins those of the splits. It chose a metric if it validated.
+    # `data_fingerprint` joins those of the splits, and only a run that validated chose a metric.
     if content["settings"].get("metric_for_best_model") is None:
         return None
     return content["data_fingerprint"][FINGERPRINT_DIGITS : 2 * FINGERPRINT_DIGITS]

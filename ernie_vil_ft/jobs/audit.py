@@ -163,7 +163,7 @@ def _warn_of_limits(labels: Sequence[str | None], model: ModelHandle, diagnostic
             "Outliers were not looked for: that takes {least} different images.",
             least=outliers.MIN_SAMPLES,
         )
-    if model.record and model.record.settings.get("tune") != "text":
+    if model.record and model.record.settings.tunes("image"):
         diagnostics.warning(
             "audit-with-tuned-model",
             "The image tower of {model} was tuned. If that was on these labels, it has learned the wrong ones too, and"

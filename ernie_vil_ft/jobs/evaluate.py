@@ -171,7 +171,7 @@ def _was_validated_on(model: ModelHandle, split: Split, diagnostics: Diagnostics
     """Whether this split chose the model's checkpoint. If only some of its images did, that is a warning."""
     record = model.record
     if record and record.valid_fingerprint == split.fingerprint() and split.name != "test":
-        return bool(record.settings["load_best_model_at_end"])
+        return record.settings.load_best_model_at_end
     ids = content_ids(split.samples)
     only_validated_on = np.isin(ids, model.seen.validation) & ~np.isin(ids, model.seen.training)
     if split.name == "valid" and only_validated_on.all():

@@ -36,7 +36,7 @@ def load_encoder(folder: ModelFolder, diagnostics: Diagnostics, text_length: int
     network = _empty_network(ErnieViLConfig.from_dict(_without_quantization(folder.config)))
     _move_weights(checked_weights(folder.weights, network, diagnostics), network)
     if not text_length and folder.record:
-        text_length = folder.record.settings.get("max_seq_len")
+        text_length = folder.record.settings.max_seq_len
     if not text_length:
         text_length = min(DEFAULT_TEXT_LENGTH, folder.text_positions)
     tokenizer, tokenizer_files = load_tokenizer(folder.path)

@@ -67,7 +67,7 @@ def _lost_classes(plan: Plan) -> Message | None:
 
 def _datasets_with(labels: set[str], record: RunRecord) -> list[str]:
     """The datasets that a model was trained on, as far as they are still there. Empty unless they have the labels."""
-    paths = record.settings.get("train_data") or [record.settings.get("data_root")]
+    paths = record.settings.train_data or (record.settings.data_root,)
     found = []
     missing = set(labels)
     for path in filter(None, paths):

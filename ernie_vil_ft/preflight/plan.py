@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -113,13 +112,13 @@ class Plan:
         folder = self.model.folder
         return self.model.is_tiny or bool(folder and folder.record and folder.record.from_tiny)
 
-    def record(self, **decided: Any) -> RunRecord:
-        """What the model folder records of the run. `decided` holds the settings that waited for the base score."""
+    def record(self) -> RunRecord:
+        """What the model folder records of the run."""
         return RunRecord(
             classes=self.train.classes,
             templates=self.train.templates,
             frames=self.train.frames,
-            settings={**asdict(self.settings), **decided},
+            settings=self.settings,
             data_fingerprint=self.data_fingerprint,
             valid_fingerprint=self.valid.fingerprint() if self.valid else None,
             from_tiny=self.from_tiny,

@@ -115,7 +115,7 @@ def check_continues(plan: Plan, earlier: RunRecord, diagnostics: Diagnostics) ->
             checkpoint=plan.checkpoint,
             processes=counted(earlier.processes, "process"),
         )
-    if (earlier.settings.get("device") == "cpu") != (plan.settings.device == "cpu"):
+    if (earlier.settings.device == "cpu") != (plan.settings.device == "cpu"):
         diagnostics.warning(
             "resume-device-changed",
             "{checkpoint} was trained on another kind of device, so the result will not be bit-equal.",
@@ -127,7 +127,7 @@ def check_continues(plan: Plan, earlier: RunRecord, diagnostics: Diagnostics) ->
 def _check_same_settings(plan: Plan, earlier: RunRecord, diagnostics: Diagnostics) -> None:
     may_change = names_with("may_change_on_resume")
     for name, value in asdict(plan.settings).items():
-        earlier_value = earlier.settings.get(name, getattr(TrainSettings, name))
+        earlier_value = getattr(earlier.settings, name)
         if name not in may_change and _comparable(earlier_value) != _comparable(value):
             diagnostics.error(
                 "resume-setting-changed",
@@ -145,11 +145,11 @@ def _tensor_files(checkpoint: Path) -> list[Path]:
     """The safetensors files, beyond the model's, that resuming reads."""
     step = read_json_object(checkpoint / TRAINER_STATE, _PASS_ANOTHER).get("global_step")
     best_step = read_json_object(checkpoint / PROGRESS, _PASS_ANOTHER).get("best_step")
-    settings = read_json_object(checkpoint / RECORD_NAME, _PASS_ANOTHER)["settings"]
+    record = RunRecord.read(checkpoint)
     names = [OPTIMIZER]
     if best_step not in (None, step):
         names.append(BEST_WEIGHTS)
-    if settings.get("tune") == "lora":
+    if record and record.settings.tune == "lora":
         names.append(UNMERGED_WEIGHTS)
     return [checkpoint / name for name in names]
 
@@ -162,9 +162,7 @@ def _origins(plan: Plan) -> list[Path]:
 
 
 def _comparable(value: object) -> object:
-    """Without what JSON or the spelling of a path changes."""
+    """Without what the spelling of a path changes."""
     if isinstance(value, str):
         return os.path.abspath(value)
-    if isinstance(value, tuple):
-        return list(value)
     return value

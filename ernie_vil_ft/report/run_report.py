@@ -76,7 +76,7 @@ def _write_pages(folder: Path, record: RunRecord, result: Mapping[str, Any], log
         "result": result,
         "record": record,
         # The last part only: the rest is a path on the trainer's machine.
-        "base": Path(record.settings["model_name_or_path"]).name,
+        "base": Path(record.settings.model_name_or_path).name,
         "verdict_text": verdict_text(result["verdict"]),
         "split_name": split_name,
         "tables": tables,

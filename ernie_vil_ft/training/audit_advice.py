@@ -15,7 +15,7 @@ def audit_advice(plan: Plan, sample: Split, base_vectors: Vectors) -> Message | 
     """The warning for a sample of the training split, if an audit would pay."""
     record = plan.model.folder.record if plan.model.folder else None
     # A random image tower knows nothing, and a tuned one has learned the wrong labels.
-    if plan.from_tiny or (record and record.settings.get("tune") != "text") or not sample.has_labels:
+    if plan.from_tiny or (record and record.settings.tunes("image")) or not sample.has_labels:
         return None
     model = []
     if plan.model.name != DEFAULT_MODEL:

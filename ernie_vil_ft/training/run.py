@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import paddle
@@ -192,7 +192,7 @@ class Run:
     def _warm_start(self, images: GroupEncoder, dataset: TrainingSet) -> None:
         stage = WarmStartStage(self._plan, images, dataset, self._validator)
         policy = stage.run()
-        settings = {**self._record.settings, "learning_rate": policy.learning_rate, "align": policy.fits}
+        settings = replace(self._record.settings, learning_rate=policy.learning_rate, align=policy.fits)
         self._record = replace(self._record, settings=settings)
         # The advice is not worth encoding the images for.
         if policy.fits or dataset.image_vectors is not None:
@@ -222,9 +222,11 @@ class Run:
             self._checkpoints.remove_old()
 
     def _trainer(self, dataset: TrainingSet, callbacks: list[TrainerCallback]) -> ErnieViLTrainer:
+        learning_rate = self._record.settings.learning_rate
+        assert learning_rate
         return ErnieViLTrainer(
             self._encoder.network,
-            args=training_arguments(self._plan, self._record.settings["learning_rate"]),
+            args=training_arguments(self._plan, learning_rate),
             train_dataset=dataset,
             micro_batch=self._plan.micro_batch,
             min_learning_rate=self._plan.settings.min_learning_rate,
@@ -306,7 +308,7 @@ class Run:
     def _write_model(self, folder: Path, trust: Trust, for_taskflow: bool = False) -> None:
         save_encoder(self._encoder, self._record, folder, for_taskflow)
         write_trust(folder, trust)
-        (folder / RECIPE).write_text(recipe_text(self._record.settings), encoding="utf-8")
+        (folder / RECIPE).write_text(recipe_text(asdict(self._record.settings)), encoding="utf-8")
 
     def _result(self, after: Scores | None, kept_step: int, conclusion: Conclusion) -> TrainResult:
         result: TrainResult = {

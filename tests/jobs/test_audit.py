@@ -138,6 +138,11 @@ def test_a_tuned_image_tower_is_warned_of(data, trained, base):
     assert not warned(command("audit", "--model", base), "was tuned")
 
 
+def test_a_frozen_image_tower_is_not_called_tuned(data):
+    command("train", "--model", "tiny", "--tune", "full", "--freeze", "image", "--max_steps", 1)
+    assert not warned(command("audit", "--model", "output"), "was tuned")
+
+
 def test_suspects_past_the_pages_limit_stay_in_the_result(messy, base, monkeypatch):
     monkeypatch.setattr(audit_job, "MAX_PAGE_ISSUES", 2)
     convert(messy)
