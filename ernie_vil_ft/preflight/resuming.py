@@ -91,7 +91,7 @@ def inherited_settings(earlier: RunRecord) -> dict[str, Any]:
     names = set(asdict(TrainSettings())) - {*_NOT_INHERITED, *names_with("action")}
     if Ranks.from_launcher().world_size > 1:
         names.remove("nproc")
-    return {name: value for name, value in earlier.settings.items() if name in names and value is not None}
+    return {name: value for name, value in asdict(earlier.settings).items() if name in names and value is not None}
 
 
 def check_continues(plan: Plan, earlier: RunRecord, diagnostics: Diagnostics) -> None:
