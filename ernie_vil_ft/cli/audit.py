@@ -17,8 +17,6 @@ from ernie_vil_ft.settings.defaults import DEFAULT_AUDIT, DEFAULT_DATASET, DEFAU
 @click.option("--data", type=PATH, default=DEFAULT_DATASET, show_default=True, help="A dataset that convert wrote.")
 @click.option(
     "--model",
-    "--model-name-or-path",
-    "model",
     default=DEFAULT_MODEL,
     show_default=True,
     help="Model folder, export or name. It needs no training.",

@@ -22,9 +22,10 @@ class _Path(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = _Path()
-_MODEL = ("--model", "--model-name-or-path", "model")
-model_option = click.option(*_MODEL, default=DEFAULT_OUTPUT, show_default=True, help="Model folder, export or name.")
-index_model_option = click.option(*_MODEL, help=f"Model folder, export or name: the index's own, or {DEFAULT_OUTPUT}.")
+model_option = click.option("--model", default=DEFAULT_OUTPUT, show_default=True, help="Model folder, export or name.")
+index_model_option = click.option(
+    "--model", help=f"Model folder, export or name: the index's own, or {DEFAULT_OUTPUT}."
+)
 precision_option = click.option(
     "--precision",
     type=click.Choice(get_args(Precision)),
@@ -35,4 +36,4 @@ device_option = click.option("--device", help="cpu, gpu or gpu:N: found if left 
 
 def output_option(default: str, about: str) -> Callable[[Command], Command]:
     """The -o flag, with its default and its help."""
-    return click.option("-o", "--output", "--output-dir", type=PATH, default=default, show_default=True, help=about)
+    return click.option("-o", "--output", type=PATH, default=default, show_default=True, help=about)

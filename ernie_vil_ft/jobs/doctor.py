@@ -45,7 +45,6 @@ def run_doctor(observer: Observer, show: Callable[[DoctorResult], object]) -> Do
         "driver_cuda": dotted(machine.driver_cuda) if machine.driver_cuda else None,
         "paddle_cuda": dotted(machine.build.cuda) if machine.build else None,
         "device": choose_device(None),
-        "problems": [],
         **warned(warnings),
     }
     show(result)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from typing_extensions import TypedDict
 
 from ernie_vil_ft.formats.results.common import Warned
@@ -18,7 +16,7 @@ class Card(TypedDict):
 
 
 class DoctorResult(Warned):
-    """The result of `doctor`, for an install that works: `problems` is then empty."""
+    """The result of `doctor`, for an install that works."""
 
     versions: dict[str, str]
     cores: int
@@ -28,4 +26,3 @@ class DoctorResult(Warned):
     driver_cuda: str | None
     paddle_cuda: str | None
     device: str
-    problems: list[dict[str, Any]]
