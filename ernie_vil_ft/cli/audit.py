@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ernie_vil_ft.cli.model_options import PATH, device_option, output_option
+from ernie_vil_ft.cli.options import PATH, device_option, output_option
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.messages import phrase
 from ernie_vil_ft.formats.results.audit import AuditResult

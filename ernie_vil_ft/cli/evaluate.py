@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from ernie_vil_ft.cli.model_options import PATH, device_option, model_option, precision_option
-from ernie_vil_ft.cli.options import flags_of, given
+from ernie_vil_ft.cli.options import PATH, device_option, flags_of, given, model_option, precision_option
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.messages import phrase
 from ernie_vil_ft.formats.results.scores import EvaluationResult

@@ -7,7 +7,7 @@ from typing import get_args
 
 import click
 
-from ernie_vil_ft.cli.model_options import PATH, model_option, output_option
+from ernie_vil_ft.cli.options import PATH, model_option, output_option
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.messages import phrase
 from ernie_vil_ft.core.names import ExportTowers, Precision, Runtime

@@ -21,7 +21,7 @@ from ernie_vil_ft.cli.predict import predict
 from ernie_vil_ft.cli.report import report
 from ernie_vil_ft.cli.search import search
 from ernie_vil_ft.cli.serve import serve
-from ernie_vil_ft.cli.streams import prepare_streams
+from ernie_vil_ft.cli.terminal import prepare_streams
 from ernie_vil_ft.cli.train import train
 
 

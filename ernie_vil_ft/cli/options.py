@@ -1,15 +1,30 @@
-"""Turns a settings dataclass into flags. Values stay text, so that the checks can report all bad ones at once."""
+"""The flags that several commands share, and those that are made from a settings dataclass."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import Field, fields
-from typing import Any
+from pathlib import Path
+from typing import Any, Callable, TypeVar, get_args
 
 import click
 
 from ernie_vil_ft.core.language import translate
+from ernie_vil_ft.core.names import Precision
+from ernie_vil_ft.settings.defaults import DEFAULT_OUTPUT
 from ernie_vil_ft.settings.readers import Several, boolean
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+model_option = click.option("--model", default=DEFAULT_OUTPUT, show_default=True, help="Model folder, export or name.")
+index_model_option = click.option(
+    "--model", help=f"Model folder, export or name: the index's own, or {DEFAULT_OUTPUT}."
+)
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(get_args(Precision)),
+    help="int8 encodes images faster on a CPU.",
+)
+device_option = click.option("--device", help="cpu, gpu or gpu:N: found if left out.")
 
 
 class SettingOption(click.Option):
@@ -37,7 +52,10 @@ def flag_for(name: str, *aliases: str, is_switch: bool = False, **traits: Any) -
 def flags_of(
     settings: type, aliases: Mapping[str, str] | None = None, bare: Collection[str] = ()
 ) -> list[click.Parameter]:
-    """A flag for each field. Switches in `bare` never take a value, so that they cannot swallow an argument."""
+    """A flag for each field. Values stay text, so that the checks can report all bad ones at once.
+
+    Switches in `bare` never take a value, so that they cannot swallow an argument.
+    """
     flags: list[click.Parameter] = []
     for field in fields(settings):
         read = field.metadata["read"]
@@ -76,3 +94,20 @@ def _shown_default(field: Field[Any]) -> object:
     if isinstance(field.default, tuple):
         return field.default[0]
     return field.default
+
+
+class _Path(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """Unchecked, since our own checks report all faults at once."""
+
+    name = "path"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        return Path(value).expanduser()
+
+
+PATH = _Path()
+
+
+def output_option(default: str, about: str) -> Callable[[Command], Command]:
+    """The -o flag, with its default and its help."""
+    return click.option("-o", "--output", type=PATH, default=default, show_default=True, help=about)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ernie_vil_ft.cli.model_options import PATH
+from ernie_vil_ft.cli.options import PATH
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.messages import message, phrase
 from ernie_vil_ft.formats.results.report import ReportResult
