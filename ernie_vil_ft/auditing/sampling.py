@@ -1,14 +1,18 @@
-"""Bounds the work on a large dataset: chunks of rows, and a sample that stands for all of them."""
+"""Chooses rows of a dataset: in chunks, as a sample that stands for all, or as the most typical of a class."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ernie_vil_ft.core.vectors import Vectors
+
 Indices = NDArray[np.int64]
 _CHUNK_ROWS = 1024
+
+_MAX_CONSIDERED = 300
 
 
 def chunks(count: int) -> Iterator[slice]:
@@ -31,3 +35,17 @@ def representatives(labels: Indices, count: int) -> Indices:
     rank_in_class = np.arange(len(labels)) - class_starts[labels[by_class]]
     turn = rank_in_class / np.sqrt(sizes[labels[by_class]])
     return np.sort(by_class[np.argsort(turn, kind="stable")[:count]])
+
+
+def typical_rows(vectors: Vectors, rows: Sequence[int], count: int) -> list[int]:
+    """Up to `count` of `rows`. Each next one is that which is nearest to the most rows that none yet resembles."""
+    considered = list(rows[:: max(1, len(rows) // _MAX_CONSIDERED)])
+    similarity = vectors[considered] @ vectors[considered].T
+    covered = np.full(len(considered), -1.0)
+    chosen: list[int] = []
+    for _ in range(min(count, len(considered))):
+        coverage = np.maximum(similarity, covered).sum(axis=1)
+        coverage[chosen] = -np.inf
+        chosen.append(int(coverage.argmax()))
+        covered = np.maximum(covered, similarity[chosen[-1]])
+    return [considered[index] for index in chosen]

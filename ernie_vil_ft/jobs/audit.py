@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ernie_vil_ft.auditing import outliers
+from ernie_vil_ft.auditing.sampling import typical_rows
 from ernie_vil_ft.auditing.suspects import MIN_CLASS_SAMPLES, PASSES, Suspect, find_suspects, judged_classes
-from ernie_vil_ft.auditing.typical import typical_rows
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.core.observer import Observer

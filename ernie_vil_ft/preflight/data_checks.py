@@ -15,7 +15,7 @@ from ernie_vil_ft.data.dataset import Dataset, find_dataset
 from ernie_vil_ft.data.sampler import BatchSampler, positive_mask
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
-from ernie_vil_ft.preflight.blame import blaming
+from ernie_vil_ft.preflight.settings_checks import blaming
 from ernie_vil_ft.settings.defaults import DEFAULT_DATA_ROOT
 from ernie_vil_ft.settings.train import TrainSettings
 

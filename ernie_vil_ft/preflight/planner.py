@@ -17,17 +17,15 @@ from ernie_vil_ft.formats.model_folder import open_model_folder
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.hub.names import TINY_NOTICE, ModelSource, find_model
 from ernie_vil_ft.preflight.batch_sizes import check_batch_flags, resolve_batch_sizes
-from ernie_vil_ft.preflight.blame import blaming
 from ernie_vil_ft.preflight.costs import estimate_costs, memory_of_a_process, towers_for
 from ernie_vil_ft.preflight.data_checks import check_negatives, data_root_of, open_data, resolve_metric
 from ernie_vil_ft.preflight.device_checks import check_precision, resolve_device, resolve_ranks
-from ernie_vil_ft.preflight.model_checks import check_tuned_parts, resolve_text_length
 from ernie_vil_ft.preflight.output_checks import check_base_is_spared, check_disk, check_output
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.resuming import check_continues, inherited_settings
 from ernie_vil_ft.preflight.schedule import resolve_schedule
-from ernie_vil_ft.preflight.settings_checks import check_flags, check_intervals, check_lowest_rate
-from ernie_vil_ft.preflight.tuning import resolve_tune, with_tuning_defaults
+from ernie_vil_ft.preflight.settings_checks import blaming, check_flags, check_intervals, check_lowest_rate
+from ernie_vil_ft.preflight.tuning import check_tuned_parts, resolve_text_length, resolve_tune, with_tuning_defaults
 from ernie_vil_ft.settings.defaults import TINY
 from ernie_vil_ft.settings.merge import merge
 from ernie_vil_ft.settings.recipe import Recipe, read_recipe

@@ -1,10 +1,13 @@
-"""Checks of settings against each other, which need no data, model or device."""
+"""Checks of settings against each other, and the tying of other problems to the setting that led to them."""
 
 from __future__ import annotations
 
 import importlib.util
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
-from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.core.errors import Diagnostics, InputError
 from ernie_vil_ft.core.messages import counted, some
 from ernie_vil_ft.core.names import TOWERS
 from ernie_vil_ft.preflight.idle_flags import check_idle_flags
@@ -172,3 +175,16 @@ def _check_something_trains(settings: TrainSettings, diagnostics: Diagnostics) -
         tune=settings.tune,
         flags=some(map(settings.as_flag, given), separator=" "),
     )
+
+
+@contextmanager
+def blaming(name: str, diagnostics: Diagnostics) -> Iterator[None]:
+    """As `Diagnostics.collecting`, and a problem that names no setting is put down to the setting `name`.
+
+    A recipe can then point at the line that sets it.
+    """
+    try:
+        yield
+    except InputError as error:
+        for problem in error.problems:
+            diagnostics.problems.append(replace(problem, settings=problem.settings or (name,)))

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from ernie_vil_ft.auditing import kernel_ridge, outliers
-from ernie_vil_ft.auditing.hint import audit_hint
+from ernie_vil_ft.auditing.sampling import typical_rows
 from ernie_vil_ft.auditing.suspects import PASSES, find_suspects
-from ernie_vil_ft.auditing.typical import typical_rows
 from ernie_vil_ft.core.vectors import l2_normalize
+from ernie_vil_ft.training.audit_advice import audit_hint
 
 
 def clusters(sizes, noise=0.5):
