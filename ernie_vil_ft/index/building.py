@@ -18,10 +18,10 @@ from ernie_vil_ft.files.drafts import sole_writer
 from ernie_vil_ft.files.outputs import full_disk_reported, writing_file
 from ernie_vil_ft.formats.index_file import Entry, Header, entries_of, is_index, read_chunks, read_header, write_index
 from ernie_vil_ft.formats.results.common import SkippedFile
+from ernie_vil_ft.index.digests import VectorStore
 from ernie_vil_ft.index.listing import Listing
 from ernie_vil_ft.index.model_match import precision_conflict
 from ernie_vil_ft.index.text_rows import reason_at
-from ernie_vil_ft.index.vector_store import VectorStore
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.reader import MediaReader
 

@@ -20,8 +20,7 @@ from ernie_vil_ft.formats.results.index import EmbedResult
 from ernie_vil_ft.formats.results.predictions import SkippedInput
 from ernie_vil_ft.index.building import IndexBuilder, building
 from ernie_vil_ft.index.features import FeatureFile
-from ernie_vil_ft.index.listing import Listing, TableOptions, add_digests, list_entries
-from ernie_vil_ft.index.merging import count_removed, merge_entries
+from ernie_vil_ft.index.listing import Listing, TableOptions, add_digests, count_removed, list_entries, merge_entries
 from ernie_vil_ft.index.model_match import model_name_for, precision_conflict, require_model_of
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.reader import nothing_read
