@@ -30,7 +30,7 @@ def audit(as_json: bool, **options: Any) -> None:
 
     def job() -> AuditResult:
         from ernie_vil_ft.jobs.audit import AuditOptions, run_audit
-        from ernie_vil_ft.report.console.audit import audit_summary
+        from ernie_vil_ft.report.console.dataset import audit_summary
 
         terminal = Terminal()
         result = run_audit(AuditOptions(**options), terminal)

@@ -36,7 +36,7 @@ def blend(
     def job() -> BlendResult:
         from ernie_vil_ft.inference.handle import ModelHandle
         from ernie_vil_ft.jobs.blend import run_blend
-        from ernie_vil_ft.report.console.blend import blend_summary
+        from ernie_vil_ft.report.console.export import blend_summary
 
         terminal = Terminal()
         handle = ModelHandle(model, device, terminal)

@@ -50,7 +50,7 @@ def train(as_json: bool, **settings: Any) -> None:
 
     def job() -> TrainResult:
         from ernie_vil_ft.jobs.train import run_train
-        from ernie_vil_ft.report.console.training import training_summary
+        from ernie_vil_ft.report.console.scores import training_summary
 
         terminal = Terminal() if speaks else Silence()
         result = run_train(given(settings), terminal)

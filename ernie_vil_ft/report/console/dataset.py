@@ -1,12 +1,13 @@
-"""What `convert` and `inspect` print."""
+"""What `convert`, `inspect` and `audit` print."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
 
-from ernie_vil_ft.core.messages import Message, message, some
+from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.text import shell_command, shortened
+from ernie_vil_ft.formats.results.audit import AuditResult
 from ernie_vil_ft.formats.results.dataset import DatasetSummary, SamplePair
 from ernie_vil_ft.report.console.tables import skipped_lines, table
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
@@ -14,6 +15,19 @@ from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 _MOST_SKIPPED_SHOWN = 20
 _MOST_CLASSES_IN_FULL = 40
 _CLASSES_AT_EACH_END = 5
+
+_MOST_SUSPECTS_SHOWN = 10
+_SUSPECT_HEADINGS = (
+    message("audit-heading-image", "image id"),
+    message("audit-heading-kind", "issue"),
+    message("audit-heading-label", "label"),
+    message("audit-heading-suggested", "suggested"),
+    message("audit-heading-score", "score"),
+)
+_SUSPECT_KINDS = {
+    "wrong label": message("audit-kind-wrong-label", "wrong label"),
+    "outlier": message("audit-kind-outlier", "outlier"),
+}
 
 
 def conversion_summary(summary: DatasetSummary, output: str) -> str:
@@ -121,3 +135,29 @@ def _ignored(kind: str, count: int) -> Message | str:
     if kind == "no suffix":
         return message("ignored-no-suffix", "{count} with no suffix", count=count)
     return f"{count} {kind}"
+
+
+def audit_summary(result: AuditResult) -> str:
+    """The first suspects, how many there are, and what to do next."""
+    issues = result["issues"]
+    images = counted(result["samples"], "image")
+    if not issues:
+        return message(
+            "audit-found-nothing", "Found no likely wrong label and no outlier in {images}.", images=images
+        ).text
+    rows: list[list[object]] = [list(_SUSPECT_HEADINGS)]
+    for issue in issues[:_MOST_SUSPECTS_SHOWN]:
+        kind = _SUSPECT_KINDS[issue["kind"]]
+        rows.append([issue["image_id"], kind, issue["label"] or "", issue["suggested"] or "", f"{issue['score']:.2f}"])
+    outliers = sum(issue["kind"] == "outlier" for issue in issues)
+    found = message(
+        "audit-found",
+        "Found {wrong} and {outliers} in {images}. {csv} lists them all.\n"
+        "Next: open {page}, save your corrections, and run convert again with --corrections corrections.csv",
+        wrong=counted(len(issues) - outliers, "likely wrong label"),
+        outliers=counted(outliers, "outlier"),
+        images=images,
+        csv=result["csv"],
+        page=result["page"],
+    )
+    return f"{table(rows, text_columns=4)}\n\n{found}"
