@@ -21,9 +21,8 @@ from ernie_vil_ft.formats.results.audit import AuditResult
 from ernie_vil_ft.formats.results.blend import BlendResult
 from ernie_vil_ft.formats.results.dataset import DatasetSummary
 from ernie_vil_ft.formats.results.training import TrainResult
-from ernie_vil_ft.settings.convert import ConvertKeywords
 from ernie_vil_ft.settings.defaults import DEFAULT_AUDIT, DEFAULT_DATASET, DEFAULT_INDEX, DEFAULT_MODEL, DEFAULT_OUTPUT
-from ernie_vil_ft.settings.train_keywords import TrainKeywords
+from ernie_vil_ft.settings.keywords import ConvertKeywords, TrainKeywords
 
 if TYPE_CHECKING:
     from ernie_vil_ft.api.index import Index

@@ -18,8 +18,8 @@ from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.pictures import Picture
 from ernie_vil_ft.jobs.encode import run_encode_images, run_encode_texts
 from ernie_vil_ft.jobs.predict import PredictOptions, run_predict
-from ernie_vil_ft.settings.convert import ReadingKeywords
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET, DEFAULT_INDEX
+from ernie_vil_ft.settings.keywords import ReadingKeywords
 
 
 class Model:

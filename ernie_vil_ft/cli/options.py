@@ -96,7 +96,7 @@ def _shown_default(field: Field[Any]) -> object:
     return field.default
 
 
-class _Path(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+class _UncheckedPath(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     """Unchecked, since our own checks report all faults at once."""
 
     name = "path"
@@ -105,7 +105,7 @@ class _Path(click.ParamType):  # type: ignore[type-arg,unused-ignore]
         return Path(value).expanduser()
 
 
-PATH = _Path()
+PATH = _UncheckedPath()
 
 
 def output_option(default: str, about: str) -> Callable[[Command], Command]:

@@ -10,8 +10,7 @@ import paddle
 from paddlenlp.peft import LoRAConfig, LoRAModel
 from paddlenlp.peft.lora import LoRALinear
 
-from ernie_vil_ft.settings.resolved import LoraSettings
-from ernie_vil_ft.settings.train import LORA_TARGETS
+from ernie_vil_ft.settings.train import LORA_TARGETS, LoraSettings
 
 
 def add_lora(network: Any, blocks: Sequence[Any], lora: LoraSettings) -> None:

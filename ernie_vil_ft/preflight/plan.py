@@ -17,7 +17,7 @@ from ernie_vil_ft.formats.results.training import Negatives, PlanSummary, TrainR
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.hub.names import ModelSource
 from ernie_vil_ft.preflight.costs import Costs
-from ernie_vil_ft.settings.resolved import ResolvedSettings
+from ernie_vil_ft.settings.train import ResolvedSettings
 from ernie_vil_ft.system.ranks import Ranks
 
 _BATCHES_COUNTED = 4

@@ -9,7 +9,7 @@ from ernie_vil_ft.core.names import TowerName, Tune
 from ernie_vil_ft.core.text import sized
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.preflight.plan import Plan
-from ernie_vil_ft.settings.resolved import ResolvedSettings
+from ernie_vil_ft.settings.train import ResolvedSettings
 from ernie_vil_ft.system.hardware import available_cores
 
 _SECONDS_WORTH_SAVING = 180

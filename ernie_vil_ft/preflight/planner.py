@@ -29,8 +29,7 @@ from ernie_vil_ft.preflight.tuning import check_tuned_parts, resolve_text_length
 from ernie_vil_ft.settings.defaults import TINY
 from ernie_vil_ft.settings.merge import merge
 from ernie_vil_ft.settings.recipe import Recipe, read_recipe
-from ernie_vil_ft.settings.resolved import ResolvedSettings
-from ernie_vil_ft.settings.train import TrainSettings, read_train_settings, with_usual_names
+from ernie_vil_ft.settings.train import ResolvedSettings, TrainSettings, read_train_settings, with_usual_names
 from ernie_vil_ft.system.hardware import available_cores
 from ernie_vil_ft.system.installation import require_paddle
 from ernie_vil_ft.system.ranks import Ranks

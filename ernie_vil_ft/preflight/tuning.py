@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import Message, message
-from ernie_vil_ft.core.names import TOWERS
+from ernie_vil_ft.core.names import TOWERS, Tune
 from ernie_vil_ft.formats.model_shape import Tower
 from ernie_vil_ft.settings.defaults import DEFAULT_TEXT_LENGTH
 from ernie_vil_ft.settings.train import DEFAULT_LORA_RANK, TrainSettings
@@ -14,7 +14,7 @@ from ernie_vil_ft.settings.train import DEFAULT_LORA_RANK, TrainSettings
 _LAYER_DECAY = 0.75
 
 
-def resolve_tune(settings: TrainSettings, device: str, is_tiny: bool) -> tuple[str, Message]:
+def resolve_tune(settings: TrainSettings, device: str, is_tiny: bool) -> tuple[Tune, Message]:
     """The value of `tune`, and the reason for it."""
     if settings.tune != "auto":
         return settings.tune, message("tune-as-asked", "as asked")

@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from typing import Any, Callable, TypeVar
+from typing import Any, Callable, TypeVar, get_args
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import Message, message, some
@@ -131,15 +131,17 @@ def below_one(value: Any) -> float:
     return number
 
 
-def one_of(*choices: str) -> Reader:
-    """Make a reader of these words alone."""
+@dataclass(frozen=True)
+class OneOf:
+    """Reads the words of a Literal, and no others."""
 
-    def read(value: Any) -> str:
+    literal: Any
+
+    def __call__(self, value: Any) -> str:
+        choices = get_args(self.literal)
         if value not in choices:
             raise BadValue(message("use-choice", "use one of {choices}.", choices=some(choices, limit=len(choices))))
         return str(value)
-
-    return read
 
 
 def setting(read: Reader, about: str = "", default: Any = None, **traits: bool) -> Any:

@@ -5,19 +5,23 @@ None means "not given"; the plan fills those in. A field may have these traits:
 - `trainer`: it goes to TrainingArguments as it is.
 - `may_change_on_resume`: a resumed run may have another value than its checkpoint.
 - `action`: it belongs to one command, and not to the run.
+
+After changing a field, run scripts/keywords.py.
 """
 
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, NamedTuple
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import Message, message
+from ernie_vil_ft.core.names import Augment, Precision, TowerName, Tune
 from ernie_vil_ft.settings.convert import encoding as text_encoding
 from ernie_vil_ft.settings.defaults import DEFAULT_DATA_ROOT, DEFAULT_MODEL, DEFAULT_OUTPUT, DEFAULT_TEXT_LENGTH
 from ernie_vil_ft.settings.readers import (
+    OneOf,
     Reader,
     Several,
     below_one,
@@ -25,7 +29,6 @@ from ernie_vil_ft.settings.readers import (
     integer,
     is_boolean,
     not_negative,
-    one_of,
     path,
     positive,
     read_settings,
@@ -42,9 +45,9 @@ BATCH_FIELDS = ("pixel_values", "image_features", "input_ids", "matches")
 ALIASES = {"model": "model_name_or_path", "gradient_checkpointing": "recompute"}
 
 Interval = Literal["no", "steps", "epoch"]
-
-_interval = one_of("no", "steps", "epoch")
-_schedule = one_of("cosine", "linear", "constant", "constant_with_warmup", "polynomial")
+Schedule = Literal["cosine", "linear", "constant", "constant_with_warmup", "polynomial"]
+TuneOrAuto = Literal["auto", Tune]
+Freeze = Literal["none", TowerName]
 
 
 def _trainer(read: Reader, about: str = "", default: Any = None, changeable: bool = False) -> Any:
@@ -81,25 +84,21 @@ class TrainSettings:
     no_cuda: bool = _changeable(boolean, default=False)
     nproc: int | None = _changeable(integer(1), "Processes to start on this machine: one for each GPU.")
 
-    tune: str = setting(
-        one_of("auto", "full", "lora", "text"), "full, lora, text (image tower frozen) or auto.", "auto"
-    )
-    freeze: str = setting(one_of("none", "image", "text"), "Leave the image or the text tower as it is.", "none")
+    tune: TuneOrAuto = setting(OneOf(TuneOrAuto), "full, lora, text (image tower frozen) or auto.", "auto")
+    freeze: Freeze = setting(OneOf(Freeze), "Leave the image or the text tower as it is.", "none")
     image_blocks: int | None = setting(integer(0), "Tune only this many last blocks of the image tower.")
     text_blocks: int | None = setting(integer(0), "Tune only this many last blocks of the text tower.")
     lora_rank: int | None = setting(integer(1, 1024), f"{DEFAULT_LORA_RANK} if left out.")
     lora_alpha: float | None = setting(positive, "Twice the rank if left out.")
     lora_dropout: float | None = setting(below_one, "0 if left out.")
     align: bool | None = setting(boolean, "false skips the quick fit of the text pooler that comes before tuning.")
-    augment: str | None = setting(one_of("none", "crop", "crop-flip"), "none, crop (if left out) or crop-flip.")
+    augment: Augment | None = setting(OneOf(Augment), "none, crop (if left out) or crop-flip.")
     dropout: float = setting(below_one, "Dropout in the towers that are tuned: none if left out.", 0.0)
     patch_dropout: float = setting(
         below_one, "Share of the patches that a step leaves out, after the frozen blocks.", 0.0
     )
-    precision: str = setting(
-        one_of("float32", "int8"),
-        "int8 encodes the training images faster, on a CPU with a frozen image tower.",
-        "float32",
+    precision: Precision = setting(
+        OneOf(Precision), "int8 encodes the training images faster, on a CPU with a frozen image tower.", "float32"
     )
     balance_classes: bool = setting(boolean, "Draw each class equally often.", False)
     max_seq_len: int | None = setting(integer(3), f"Tokens in a caption: {DEFAULT_TEXT_LENGTH} if left out.")
@@ -117,13 +116,13 @@ class TrainSettings:
     min_learning_rate: float = setting(not_negative, "Where a cosine or linear decay ends: 0 if left out.", 0.0)
     num_train_epochs: float | None = _trainer(positive, "Chosen from the size of the data if left out.")
     max_steps: int = _trainer(integer(-1), "Number of steps, in place of epochs.", -1)
-    lr_scheduler_type: str = _trainer(_schedule, default="cosine")
+    lr_scheduler_type: Schedule = _trainer(OneOf(Schedule), default="cosine")
     warmup_steps: int | None = _trainer(integer(0), "Steps of warm-up: a tenth of the run if left out.")
     warmup_ratio: float | None = setting(share)
     num_cycles: float = _trainer(positive, default=0.5)
     lr_end: float = _trainer(not_negative, default=1e-7)
     power: float = _trainer(positive, default=1.0)
-    optim: str = _trainer(one_of("adamw"), default="adamw")
+    optim: str = _trainer(OneOf(Literal["adamw"]), default="adamw")
     weight_decay: float = _trainer(not_negative, default=0.01)
     adam_beta1: float = _trainer(below_one, default=0.9)
     adam_beta2: float = _trainer(below_one, default=0.999)
@@ -133,7 +132,7 @@ class TrainSettings:
 
     fp16: bool = _trainer(boolean, "Mixed precision in float16, on a GPU.", False)
     bf16: bool = _trainer(boolean, "Mixed precision, on an A100 or later.", False)
-    fp16_opt_level: str = _trainer(one_of("O1"), default="O1")
+    fp16_opt_level: str = _trainer(OneOf(Literal["O1"]), default="O1")
     scale_loss: float = _trainer(positive, default=2.0**15)
     amp_custom_black_list: tuple[str, ...] | None = _trainer(texts)
     amp_custom_white_list: tuple[str, ...] | None = _trainer(texts)
@@ -141,7 +140,7 @@ class TrainSettings:
     do_train: bool = _changeable(boolean, default=True)
     do_eval: bool = _changeable(boolean, default=False)
     test_only: bool = _changeable(boolean, default=False)
-    evaluation_strategy: str | None = _trainer(_interval)
+    evaluation_strategy: Interval | None = _trainer(OneOf(Interval))
     eval_steps: int | None = _trainer(integer(1), "Steps between evaluations: an epoch if left out.")
     minimum_eval_times: int | None = _changeable(integer(1))
     load_best_model_at_end: bool = setting(boolean, "false keeps the last epoch in place of the best.", True)
@@ -150,14 +149,14 @@ class TrainSettings:
     early_stopping_patience: int | None = setting(integer(1), "Stop after this many evaluations with no gain.")
     early_stopping_threshold: float = setting(not_negative, default=0.0)
 
-    save_strategy: str | None = _trainer(_interval, changeable=True)
+    save_strategy: Interval | None = _trainer(OneOf(Interval), changeable=True)
     save_steps: int | None = _trainer(integer(1), "Steps between checkpoints.", changeable=True)
     save_total_limit: int | None = _trainer(
         integer(0), "Checkpoints to keep. The best is always kept.", changeable=True
     )
     ignore_save_lr_and_optim: bool = _trainer(boolean, default=False, changeable=True)
 
-    logging_strategy: str = _trainer(_interval, default="steps", changeable=True)
+    logging_strategy: Interval = _trainer(OneOf(Interval), default="steps", changeable=True)
     logging_steps: int | None = _trainer(integer(1), changeable=True)
     logging_first_step: bool = _trainer(boolean, default=False, changeable=True)
     logging_dir: str | None = _trainer(path, changeable=True)
@@ -168,7 +167,7 @@ class TrainSettings:
 
     label_names: tuple[str, ...] = _changeable(texts, default=())
     # The upstream script takes these two and never reads them.
-    checkpoint_path: str | None = _changeable(text)
+    checkpoint_path: str | None = _changeable(path)
     model_type: str | None = _changeable(text)
 
     def tunes(self, tower: str) -> bool:
@@ -195,6 +194,50 @@ class TrainSettings:
         if not isinstance(value, tuple):
             value = (value,)
         return " ".join([f"--{name}", *map(_as_word, value)])
+
+
+@dataclass(frozen=True)
+class LoraSettings:
+    """The size, scale and dropout of the low-rank adapters."""
+
+    rank: int
+    alpha: float
+    dropout: float
+
+
+class ResolvedSettings(TrainSettings):
+    """TrainSettings in which the fields below always have a value.
+
+    In the others None now means "off" or "all", as in `eval_steps` and `image_blocks`. The exceptions are
+    `learning_rate` and `align`, which wait for the base model's score unless the user gave them.
+    """
+
+    device: str
+    tune: Tune
+    augment: Augment
+    max_seq_len: int
+    global_batch_size: int
+    per_device_train_batch_size: int
+    dataloader_num_workers: int
+    layer_decay: float
+    warmup_steps: int
+    evaluation_strategy: Interval
+    save_strategy: Interval
+
+    @classmethod
+    def of(cls, settings: TrainSettings) -> ResolvedSettings:
+        """Narrow the type of `settings`. A value that is still open is a bug in the planner."""
+        still_open = [name for name in cls.__annotations__ if getattr(settings, name) in (None, "auto")]
+        if still_open:
+            raise TypeError(f"The planner left {', '.join(still_open)} unresolved.")
+        return cls(**asdict(settings))
+
+    @property
+    def lora(self) -> LoraSettings | None:
+        """The adapters' settings, or None unless `tune` is lora."""
+        if self.lora_rank is None or self.lora_alpha is None or self.lora_dropout is None:
+            return None
+        return LoraSettings(rank=self.lora_rank, alpha=self.lora_alpha, dropout=self.lora_dropout)
 
 
 def _as_word(value: object) -> str:

@@ -15,7 +15,7 @@ from ernie_vil_ft.evaluation.scoring import Evaluation
 from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.results.training import HistoryEntry
 from ernie_vil_ft.model.storage import set_weights, weights_named
-from ernie_vil_ft.settings.resolved import ResolvedSettings
+from ernie_vil_ft.settings.train import ResolvedSettings
 from ernie_vil_ft.training.freezing import changeable_names
 from ernie_vil_ft.training.loss import contrastive_loss
 from ernie_vil_ft.training.scorer import SplitScorer

@@ -9,7 +9,7 @@ import paddle
 
 from ernie_vil_ft.core.names import TowerName
 from ernie_vil_ft.model.lora import add_lora
-from ernie_vil_ft.settings.resolved import ResolvedSettings
+from ernie_vil_ft.settings.train import ResolvedSettings
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from paddlenlp.transformers import ErnieViLConfig, ErnieViLModel
 
 from ernie_vil_ft.formats.model_shape import tiny_config
 from ernie_vil_ft.model import fast_towers
-from ernie_vil_ft.settings.resolved import ResolvedSettings
+from ernie_vil_ft.settings.train import ResolvedSettings
 from ernie_vil_ft.training.freezing import prepare_for_tuning
 
 IDS = [[1, 5, 6, 7, 2], [1, 8, 2, 0, 0], [1, 9, 9, 2, 0]]

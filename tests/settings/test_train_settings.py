@@ -1,15 +1,7 @@
-from dataclasses import fields
-
 import pytest
 
 from ernie_vil_ft.preflight.planner import make_plan
-from ernie_vil_ft.settings.resolved import LoraSettings, ResolvedSettings
-from ernie_vil_ft.settings.train import ALIASES, TrainSettings
-from ernie_vil_ft.settings.train_keywords import TrainKeywords
-
-
-def test_the_typed_keywords_are_the_settings_and_their_aliases():
-    assert set(TrainKeywords.__annotations__) == {field.name for field in fields(TrainSettings)} | set(ALIASES)
+from ernie_vil_ft.settings.train import LoraSettings, ResolvedSettings, TrainSettings
 
 
 def test_settings_with_an_open_value_do_not_pass_as_resolved():
