@@ -23,6 +23,14 @@ class TowerWeights:
 
 
 @dataclass(frozen=True)
+class TextWeights(TowerWeights):
+    """The text tower. It masks `padding_token`, and any task embedding that it adds is number `task_id`."""
+
+    padding_token: int
+    task_id: int
+
+
+@dataclass(frozen=True)
 class FirstNormConstants:
     """What the image tower's first norm makes of the position embeddings alone. See model/first_norm.py."""
 

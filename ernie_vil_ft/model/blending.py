@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
+from paddle.nn import Layer
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.formats.model_folder import ModelFolder
+from ernie_vil_ft.model.dual_encoder import DualEncoder, Weights
 from ernie_vil_ft.model.runtime import PADDLE_LOCK
-from ernie_vil_ft.model.storage import Weights, checked_weights
+from ernie_vil_ft.model.storage import checked_weights
+from ernie_vil_ft.settings.train import TrainSettings
 
 
 class Blender:
@@ -20,8 +21,9 @@ class Blender:
     are: it is the median of the cosines between their weight matrices.
     """
 
-    def __init__(self, network: Any, base: ModelFolder, diagnostics: Diagnostics) -> None:
-        self._tensors = network.state_dict()
+    def __init__(self, network: DualEncoder, base: ModelFolder, diagnostics: Diagnostics) -> None:
+        self._network = network
+        self._tensors = network.parameters()
         self._base: Weights = {}
         self._tuned: Weights = {}
         cosines = []
@@ -43,7 +45,18 @@ class Blender:
     @property
     def images_differ(self) -> bool:
         """Whether the ratio changes the image tower."""
-        return any(name.startswith("vision_model.") for name in self._tuned)
+        return self._differs_in(self._network.image.module)
+
+    def differs_where_frozen(self, settings: TrainSettings) -> bool:
+        """Whether the models differ in weights that a run with these settings cannot have changed."""
+        if not settings.tunes("image") and self.images_differ:
+            return True
+        for tower in self._network.towers:
+            is_whole = settings.tune != "lora" and settings.last_blocks(tower.name) is None
+            tunes_stem = is_whole and settings.tunes(tower.name)
+            if not tunes_stem and self._differs_in(tower.stem):
+                return True
+        return False
 
     def mix(self, ratio: float) -> None:
         """Give the network `ratio` of the tuned weights, and the rest of the base's."""
@@ -51,6 +64,9 @@ class Blender:
             mixed = (1 - ratio) * self._base[name] + ratio * tuned_value
             with PADDLE_LOCK:
                 self._tensors[name].set_value(np.ascontiguousarray(mixed))
+
+    def _differs_in(self, layer: Layer) -> bool:
+        return not self._network.names_in(layer).isdisjoint(self._tuned)
 
 
 def _cosine(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:

@@ -1,4 +1,4 @@
-"""A stock ErnieViLModel with its tokenizer and preprocessing."""
+"""The dual encoder with its tokenizer and preprocessing."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from ernie_vil_ft.encoders.base import Encoder, TokenIds
 from ernie_vil_ft.formats.image_settings import ImageSettings
 from ernie_vil_ft.media.preprocess import Pixels, normalize, scale_and_shift
 from ernie_vil_ft.model import fast_towers
+from ernie_vil_ft.model.dual_encoder import DualEncoder
 from ernie_vil_ft.model.runtime import computing_on
 
 _CPU_PATCHES_A_BATCH = 1200
@@ -29,13 +30,18 @@ class PaddleEncoder(Encoder):
     """Runs `network` on the device that is Paddle's when this is made. The `*_features` methods keep gradients."""
 
     def __init__(
-        self, network: Any, tokenizer: Any, tokenizer_files: dict[str, bytes], images: ImageSettings, text_length: int
+        self,
+        network: DualEncoder,
+        tokenizer: Any,
+        tokenizer_files: dict[str, bytes],
+        images: ImageSettings,
+        text_length: int,
     ) -> None:
         super().__init__(
             images=images,
             text_length=text_length,
-            embed_dim=network.config.text_config.hidden_size,
-            padding=network.text_model.pad_token_id,
+            embed_dim=network.text.config.hidden_size,
+            padding=network.padding_token,
             unknown=tokenizer.unk_token_id,
         )
         self.network = network
@@ -46,16 +52,16 @@ class PaddleEncoder(Encoder):
     @property
     def logit_scale(self) -> float:
         with computing_on(self.device):
-            return math.exp(min(self.network.temperature.item(), math.log(MAX_LOGIT_SCALE)))
+            return math.exp(min(self.network.log_logit_scale.item(), math.log(MAX_LOGIT_SCALE)))
 
     def set_logit_scale(self, scale: float) -> None:
-        """Set the stock model's `temperature` parameter, which is the log of the scale."""
+        """Set the factor that turns cosines into logits."""
         with computing_on(self.device):
-            self.network.temperature.set_value(np.log([scale], dtype=np.float32))
+            self.network.log_logit_scale.set_value(np.log([scale], dtype=np.float32))
 
     def image_fingerprint(self, blocks: int | None = None) -> str:
         """With `blocks`, the fingerprint of the tower as far as that many blocks."""
-        config = self.network.vision_model.config
+        config = self.network.image.config
         shape = [config.hidden_act, config.num_attention_heads, config.layer_norm_eps]
         runtime = ["paddle", paddle.__version__, self.device.partition(":")[0], "float32"]
         digest = hashlib.sha256(repr([shape, blocks, self.images, runtime]).encode())
@@ -66,7 +72,7 @@ class PaddleEncoder(Encoder):
 
     def text_features(self, input_ids: TokenIds) -> paddle.Tensor:
         """The text tower's output, before it is normalized."""
-        return self.network.text_model.pooler(self._text_states(input_ids)).astype("float32")
+        return self.network.text.head(self._text_states(input_ids)).astype("float32")
 
     def clip_features(self, clips: Sequence[NDArray[Any]], blocks_done: int = 0) -> paddle.Tensor:
         """The image tower's output, from each clip's pixels or from its `image_states` after `blocks_done`.
@@ -75,7 +81,7 @@ class PaddleEncoder(Encoder):
         """
         frames = np.concatenate(clips)
         if blocks_done:
-            features = fast_towers.features_from(self.network.vision_model, paddle.to_tensor(frames), blocks_done)
+            features = fast_towers.features_from(self.network.image.module, paddle.to_tensor(frames), blocks_done)
         else:
             features = self._image_features(frames).astype("float32")
         if len(features) == len(clips):
@@ -90,7 +96,7 @@ class PaddleEncoder(Encoder):
 
         def states(batch: Pixels) -> paddle.Tensor:
             pixels = paddle.to_tensor(normalize(batch, self.images))
-            return fast_towers.image_states(self.network.vision_model, pixels, blocks)
+            return fast_towers.image_states(self.network.image.module, pixels, blocks)
 
         return self._infer(states, self._in_batches(crops))
 
@@ -114,12 +120,12 @@ class PaddleEncoder(Encoder):
             yield l2_normalize(features)
 
     def _image_parameters(self, blocks: int | None) -> list[paddle.Tensor]:
-        tower = self.network.vision_model
+        tower = self.network.image
         left_out: set[int] = set()
         if blocks is not None:
-            for layer in [*list(tower.transformer.layers)[blocks:], tower.ln_post]:
+            for layer in [*tower.blocks[blocks:], tower.head]:
                 left_out.update(id(parameter) for parameter in layer.parameters())
-        named = {name: parameter for name, parameter in tower.named_parameters() if id(parameter) not in left_out}
+        named = {name: param for name, param in tower.module.named_parameters() if id(param) not in left_out}
         if any("lora_B" in name and bool(parameter.abs().max()) for name, parameter in named.items()):
             return list(named.values())
         # An adapter that is still 0 changes nothing, so a LoRA run starts from the vectors of the stock tower.
@@ -129,7 +135,7 @@ class PaddleEncoder(Encoder):
         if self.batch:
             size = self.batch
         elif self.device == "cpu":
-            size = max(_MIN_CPU_IMAGE_BATCH, _CPU_PATCHES_A_BATCH // self.network.vision_model.num_positions)
+            size = max(_MIN_CPU_IMAGE_BATCH, _CPU_PATCHES_A_BATCH // self.network.image_tokens)
         else:
             size = _GPU_IMAGE_BATCH
         return map(np.stack, batched(crops, size))
@@ -144,7 +150,7 @@ class PaddleEncoder(Encoder):
             yield vectors
 
     def _text_states(self, input_ids: TokenIds) -> paddle.Tensor:
-        tower = self.network.text_model
+        tower = self.network.text.module
         ids = paddle.to_tensor(input_ids)
         if _on_cpu():
             return fast_towers.text_states(tower, ids)
@@ -154,11 +160,11 @@ class PaddleEncoder(Encoder):
     def _image_features(self, crops: Pixels) -> paddle.Tensor:
         if _on_cpu():
             pixels = paddle.to_tensor(normalize(crops, self.images))
-            return fast_towers.image_features(self.network.vision_model, pixels)
+            return fast_towers.image_features(self.network.image.module, pixels)
         # Bytes cross to the device in a quarter of the time that floats take.
         scale, shift = scale_and_shift(self.images)
         pixels = paddle.to_tensor(crops).astype("float32") * paddle.to_tensor(scale) + paddle.to_tensor(shift)
-        return self.network.get_image_features(pixels.transpose([0, 3, 1, 2]))
+        return self.network.stock.get_image_features(pixels.transpose([0, 3, 1, 2]))
 
 
 def _on_cpu() -> bool:

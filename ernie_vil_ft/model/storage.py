@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import paddle
-from numpy.typing import NDArray
 from paddlenlp.transformers import ErnieViLConfig, ErnieViLImageProcessor, ErnieViLModel
 from paddlenlp.transformers.model_utils import no_init_weights
 from safetensors.numpy import load_file
@@ -21,12 +20,11 @@ from ernie_vil_ft.formats.image_settings import FIT_KEY
 from ernie_vil_ft.formats.model_folder import COPY_AGAIN, PICKLED_WEIGHTS, SAFE_WEIGHTS, ModelFolder
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.formats.tensor_files import follow_umask
+from ernie_vil_ft.model.dual_encoder import DualEncoder, Weights
 from ernie_vil_ft.model.encoder import PaddleEncoder
-from ernie_vil_ft.model.lora import merged_state
 from ernie_vil_ft.model.tokenizer import load_tokenizer
 from ernie_vil_ft.settings.defaults import DEFAULT_TEXT_LENGTH
 
-Weights = dict[str, NDArray[Any]]
 # Bookkeeping that paddle.save adds, and a buffer that the model rebuilds.
 _NOT_WEIGHTS = ("StructuredToParameterName@@", "position_ids")
 
@@ -34,7 +32,7 @@ _NOT_WEIGHTS = ("StructuredToParameterName@@", "position_ids")
 def load_encoder(folder: ModelFolder, diagnostics: Diagnostics, text_length: int | None = None) -> PaddleEncoder:
     """Load a model. Not with from_pretrained, which leaves weights that it cannot match at random and carries on."""
     network = _empty_network(ErnieViLConfig.from_dict(_without_quantization(folder.config)))
-    _move_weights(checked_weights(folder.weights, network, diagnostics), network)
+    network.take_weights(checked_weights(folder.weights, network, diagnostics))
     if not text_length and folder.record:
         text_length = folder.record.settings.max_seq_len
     if not text_length:
@@ -43,29 +41,25 @@ def load_encoder(folder: ModelFolder, diagnostics: Diagnostics, text_length: int
     return PaddleEncoder(network, tokenizer, tokenizer_files, folder.images, text_length)
 
 
-def _empty_network(config: Any) -> Any:
+def _empty_network(config: ErnieViLConfig) -> DualEncoder:
     """Drawing random weights, only to replace them, takes seconds. Paddle 2.6 cannot skip all of that."""
     with ExitStack() as stack:
         stack.enter_context(no_init_weights())
         if paddle.get_device() == "cpu" and not paddle.__version__.startswith("2."):
             stack.enter_context(paddle.LazyGuard())
-        network = ErnieViLModel(config)
-    # The skipped step also sets these. The text tower ignores the layer_norm_eps of its config.
-    _set_layer_norm_epsilon(network.vision_model, config.vision_config.layer_norm_eps)
-    _set_layer_norm_epsilon(network.text_model, 1e-12)
+        network = DualEncoder(ErnieViLModel(config))
+    # The skipped step also sets the norms' epsilons.
+    for tower in network.towers:
+        for layer in tower.module.sublayers():
+            if isinstance(layer, paddle.nn.LayerNorm):
+                layer._epsilon = tower.epsilon
     return network
 
 
-def _set_layer_norm_epsilon(tower: Any, epsilon: float) -> None:
-    for layer in tower.sublayers():
-        if isinstance(layer, paddle.nn.LayerNorm):
-            layer._epsilon = epsilon
-
-
-def checked_weights(path: Path, network: Any, diagnostics: Diagnostics) -> Weights:
+def checked_weights(path: Path, network: DualEncoder, diagnostics: Diagnostics) -> Weights:
     """Read the weights that `network` needs. Raises InputError if any is missing, misshapen or not finite."""
     weights = _read_weights(path)
-    expected = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
+    expected = {name: tuple(tensor.shape) for name, tensor in network.parameters().items()}
     unknown = [name for name in weights if name not in expected]
     detail: str | Message = ""
     if unknown:
@@ -160,38 +154,14 @@ def _faults_of(weights: Weights, expected: Mapping[str, tuple[int, ...]]) -> Ite
         )
 
 
-def set_weights(network: Any, weights: Mapping[str, NDArray[Any]]) -> None:
-    """Copy arrays into the network's parameters of the same names."""
-    tensors = network.state_dict()
-    for name, value in weights.items():
-        _assign(tensors[name], value)
-
-
-def _move_weights(weights: Weights, network: Any) -> None:
-    """As `set_weights`, but each array is let go at once, so that the model is never in memory twice."""
-    tensors = network.state_dict()
-    for name in list(weights):
-        _assign(tensors[name], weights.pop(name))
-
-
-def _assign(tensor: Any, value: NDArray[Any]) -> None:
-    tensor.set_value(np.ascontiguousarray(value, dtype=np.float32).reshape(tensor.shape))
-
-
-def weights_named(network: Any, names: Iterable[str]) -> Weights:
-    """Copies of the network's parameters of these names."""
-    tensors = network.state_dict()
-    return {name: np.array(tensors[name]) for name in names}
-
-
 def save_encoder(encoder: PaddleEncoder, record: RunRecord | None, folder: Path, for_taskflow: bool = False) -> None:
     """Write a stock model folder, with any LoRA adapters merged in."""
-    state = merged_state(encoder.network)
+    state = encoder.network.merged_state()
     if for_taskflow:
         # Where this file is missing, Taskflow downloads the base model's into the folder.
         with (folder / PICKLED_WEIGHTS).open("wb") as file:
             pickle.dump({name: np.array(tensor) for name, tensor in state.items()}, file, protocol=4)
-    encoder.network.save_pretrained(str(folder), state_dict=state, safe_serialization=True)
+    encoder.network.stock.save_pretrained(str(folder), state_dict=state, safe_serialization=True)
     follow_umask(folder / SAFE_WEIGHTS)
     save_processor(encoder, folder)
     if record:

@@ -12,6 +12,7 @@ from paddlenlp.transformers import BasicTokenizer, ErnieViLConfig, ErnieViLModel
 from ernie_vil_ft.formats.image_settings import ImageSettings
 from ernie_vil_ft.formats.model_folder import VOCABULARY
 from ernie_vil_ft.formats.model_shape import TINY_SIDE, tiny_config
+from ernie_vil_ft.model.dual_encoder import DualEncoder
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.model.tokenizer import load_tokenizer
 
@@ -27,5 +28,5 @@ def build_tiny(captions: Iterable[str], text_length: int, seed: int) -> PaddleEn
         (Path(scratch) / VOCABULARY).write_bytes("\n".join(tokens).encode() + b"\n")
         tokenizer = load_tokenizer(Path(scratch))
     paddle.seed(seed)
-    network = ErnieViLModel(ErnieViLConfig(**tiny_config(len(tokens))))
+    network = DualEncoder(ErnieViLModel(ErnieViLConfig(**tiny_config(len(tokens)))))
     return PaddleEncoder(network, *tokenizer, ImageSettings(shorter_side=TINY_SIDE, crop=TINY_SIDE), text_length)

@@ -88,10 +88,10 @@ def main() -> None:
     if "image" in towers:
         side = encoder.images.crop
         pixels = InputSpec([None, 3, side, side], "float32", "pixel_values")
-        _save(_ImageTower(encoder.network.vision_model), pixels, Path(output, "image_tower"))
+        _save(_ImageTower(encoder.network.image.module), pixels, Path(output, "image_tower"))
     if "text" in towers:
         ids = InputSpec([None, None], "int64", "input_ids")
-        _save(_TextTower(encoder.network.text_model), ids, Path(output, "text_tower"))
+        _save(_TextTower(encoder.network.text.module), ids, Path(output, "text_tower"))
 
 
 if __name__ == "__main__":

@@ -58,8 +58,7 @@ def cache_activations(plan: Plan, split: Split, encoder: PaddleEncoder, observer
     is_partly_tuned = settings.tunes("image") and settings.image_blocks is not None
     if not is_partly_tuned or not is_repeatable or not is_worth_it:
         return None
-    tower = encoder.network.vision_model
-    frozen_blocks = len(tower.transformer.layers) - max(1, settings.image_blocks or 0)
+    frozen_blocks = len(encoder.network.image.blocks) - max(1, settings.image_blocks or 0)
     if frozen_blocks == 0:
         return None
     samples = split.samples
@@ -67,7 +66,7 @@ def cache_activations(plan: Plan, split: Split, encoder: PaddleEncoder, observer
     frames = chain.from_iterable(center_crops(encoder, samples, ENCODING.text, observer))
     states = cached_table(
         cache_key(lambda: encoder.image_fingerprint(frozen_blocks), samples),
-        (int(ends[-1]), tower.num_positions, encoder.embed_dim),
+        (int(ends[-1]), encoder.network.image_tokens, encoder.embed_dim),
         encoder.image_states(frames, frozen_blocks),
         observer.warn,
     )

@@ -14,9 +14,7 @@ from ernie_vil_ft.data.sampler import BatchSampler, positive_mask
 from ernie_vil_ft.evaluation.scoring import Evaluation
 from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.results.training import HistoryEntry
-from ernie_vil_ft.model.storage import set_weights, weights_named
 from ernie_vil_ft.settings.train import ResolvedSettings
-from ernie_vil_ft.training.freezing import changeable_names
 from ernie_vil_ft.training.loss import contrastive_loss
 from ernie_vil_ft.training.scorer import SplitScorer
 from ernie_vil_ft.training.state import Metrics, ValidationState
@@ -96,7 +94,7 @@ class Validator:
         """Put the weights to keep into the model. Returns their step."""
         if self.state.best_step is None:
             return self.state.history[-1]["step"]
-        set_weights(self.scorer.images.encoder.network, self.state.best_weights)
+        self.scorer.images.encoder.network.set_weights(self.state.best_weights)
         return self.state.best_step
 
     def _note(self, note: Message) -> None:
@@ -118,8 +116,7 @@ class Validator:
         state.best_step = step
         state.best_metric = metric
         state.best_weights.clear()  # Or two copies would be in memory at once.
-        network = self.scorer.images.encoder.network
-        state.best_weights = weights_named(network, changeable_names(network))
+        state.best_weights = self.scorer.images.encoder.network.changeable_weights()
 
     def _metrics(self, evaluation: Evaluation) -> Metrics:
         figures = cast(Metrics, {**evaluation.scores, "loss": self._loss(evaluation)})

@@ -13,8 +13,8 @@ from ernie_vil_ft.formats.trust_file import TRUST, SeenImages, nothing_seen
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.model.storage import load_encoder
 from ernie_vil_ft.model.tiny import build_tiny
+from ernie_vil_ft.model.tuning import prepare_for_tuning
 from ernie_vil_ft.preflight.plan import Plan
-from ernie_vil_ft.training.freezing import prepare_for_tuning
 
 
 def load_for_tuning(plan: Plan, diagnostics: Diagnostics) -> PaddleEncoder:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
 import paddle
 from paddle.nn import functional
 
@@ -31,9 +28,3 @@ def contrastive_loss(
         return ((pair_losses * matches).sum(axis) / matches.sum(axis)).mean()
 
     return (along(1) + along(0)) / 2
-
-
-def clamp_temperature(network: Any, max_scale: float) -> None:
-    """Hold the logit scale between 1 and `max_scale`."""
-    with paddle.no_grad():
-        network.temperature.set_value(network.temperature.clip(0.0, math.log(max_scale)))

@@ -11,13 +11,14 @@ import paddle
 from safetensors import SafetensorError, safe_open
 
 from ernie_vil_ft.formats.tensor_files import save_tensors
+from ernie_vil_ft.model.dual_encoder import DualEncoder
 from ernie_vil_ft.training.state import damaged_checkpoint
 
 _ACCUMULATORS = ("moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc")
 _SCHEDULE = "LR_Scheduler"
 
 
-def write_optimizer(path: Path, network: Any, optimizer: Any, scaler: Any) -> None:
+def write_optimizer(path: Path, network: DualEncoder, optimizer: Any, scaler: Any) -> None:
     """Write AdamW's moments as tensors, and the schedule and the scaler, which may be None, as metadata."""
     state = optimizer.state_dict()
     names = _stored_names(network)
@@ -26,7 +27,7 @@ def write_optimizer(path: Path, network: Any, optimizer: Any, scaler: Any) -> No
     save_tensors(tensors, path, metadata)
 
 
-def restore_optimizer(path: Path, network: Any, optimizer: Any, scaler: Any) -> None:
+def restore_optimizer(path: Path, network: DualEncoder, optimizer: Any, scaler: Any) -> None:
     """Load what `write_optimizer` wrote."""
     keys = {name: key for key, name in _stored_names(network).items()}
     try:
@@ -41,10 +42,10 @@ def restore_optimizer(path: Path, network: Any, optimizer: Any, scaler: Any) -> 
         scaler.load_state_dict({**scaler_state, "scale": np.array(scaler_state["scale"], np.float32)})
 
 
-def _stored_names(network: Any) -> dict[str, str]:
+def _stored_names(network: DualEncoder) -> dict[str, str]:
     """Paddle keys the state by names that it generates, which follow the order in which layers were built."""
     names = {}
-    for name, parameter in network.named_parameters():
+    for name, parameter in network.parameters().items():
         for accumulator in _ACCUMULATORS:
             names[f"{parameter.name}_{accumulator}_0"] = f"{name}/{accumulator}"
     return names

@@ -19,9 +19,7 @@ from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.results.training import HistoryEntry
 from ernie_vil_ft.formats.run_folder import BEST_WEIGHTS, PROGRESS, UNMERGED_WEIGHTS
 from ernie_vil_ft.formats.tensor_files import save_tensors
-from ernie_vil_ft.model.lora import adapted_layers
-from ernie_vil_ft.model.storage import Weights, set_weights, weights_named
-from ernie_vil_ft.training.freezing import changeable_names
+from ernie_vil_ft.model.dual_encoder import DualEncoder, Weights
 
 Metrics = dict[str, float]
 _USE_EARLIER_CHECKPOINT = message(
@@ -81,7 +79,7 @@ class RunState:
 Part = TypeVar("Part", ValidationState, BaselineState, LoopState)
 
 
-def write_run_state(state: RunState, network: Any, step: int, checkpoint: Path) -> None:
+def write_run_state(state: RunState, network: DualEncoder, step: int, checkpoint: Path) -> None:
     """Write progress.json, and the weights that the checkpoint's own model does not hold."""
     content = {}
     for part in (state.validation, state.baseline, state.loop):
@@ -91,14 +89,12 @@ def write_run_state(state: RunState, network: Any, step: int, checkpoint: Path) 
     if state.validation.best_step not in (None, step):
         save_tensors(state.validation.best_weights, checkpoint / BEST_WEIGHTS)
     # Subtracting the adapters from the merged weights would not give the same bits back.
-    unmerged = []
-    for layer in adapted_layers(network):
-        unmerged += [f"{layer}.weight", f"{layer}.lora_A", f"{layer}.lora_B"]
+    unmerged = network.unmerged_weights()
     if unmerged:
-        save_tensors(weights_named(network, unmerged), checkpoint / UNMERGED_WEIGHTS)
+        save_tensors(unmerged, checkpoint / UNMERGED_WEIGHTS)
 
 
-def restore_run_state(network: Any, step: int, checkpoint: Path) -> RunState:
+def restore_run_state(network: DualEncoder, step: int, checkpoint: Path) -> RunState:
     """Read the state, and put the adapters back. `network` was loaded from the checkpoint and prepared for tuning."""
     content = read_json_object(checkpoint / PROGRESS, _USE_EARLIER_CHECKPOINT)
     validation = _take_part(ValidationState, content)
@@ -106,10 +102,10 @@ def restore_run_state(network: Any, step: int, checkpoint: Path) -> RunState:
     if content:
         raise damaged_checkpoint(checkpoint / PROGRESS, KeyError(*content))
     try:
-        if adapted_layers(network):
-            set_weights(network, load_file(str(checkpoint / UNMERGED_WEIGHTS)))
+        if network.adapted_layers():
+            network.set_weights(load_file(str(checkpoint / UNMERGED_WEIGHTS)))
         if validation.best_step == step:
-            validation.best_weights = weights_named(network, changeable_names(network))
+            validation.best_weights = network.changeable_weights()
         elif validation.best_step is not None:
             validation.best_weights = load_file(str(checkpoint / BEST_WEIGHTS))
     except (OSError, SafetensorError) as error:

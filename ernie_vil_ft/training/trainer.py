@@ -20,6 +20,7 @@ from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import MAX_LOGIT_SCALE
 from ernie_vil_ft.formats.run_folder import OPTIMIZER, TRAINER_STATE
+from ernie_vil_ft.model.dual_encoder import DualEncoder, Tower
 from ernie_vil_ft.training.callbacks import with_eval_prefix
 from ernie_vil_ft.training.checkpoints import Checkpoints
 from ernie_vil_ft.training.clipping import ClipInPlace
@@ -27,7 +28,7 @@ from ernie_vil_ft.training.dataloader import Batch, BatchLoader, TrainingSet
 from ernie_vil_ft.training.distributed import ProcessGroup
 from ernie_vil_ft.training.evaluation import Validator
 from ernie_vil_ft.training.grad_cache import GradCacheTower, OutOfMemory, grad_cache_step
-from ernie_vil_ft.training.loss import MAX_TRAINING_SCALE, clamp_temperature, contrastive_loss
+from ernie_vil_ft.training.loss import MAX_TRAINING_SCALE, contrastive_loss
 from ernie_vil_ft.training.loss_scaling import lost_every_step
 from ernie_vil_ft.training.optimizer_state import restore_optimizer, write_optimizer
 from ernie_vil_ft.training.state import LoopState, Metrics
@@ -43,7 +44,7 @@ class Saving:
 
 
 class ErnieViLTrainer(Trainer):
-    """Trains a stock ErnieViLModel. To resume, pass the model and the `loop_state` as loaded from the checkpoint.
+    """Trains a dual encoder. To resume, pass the `network` and the `loop_state` as loaded from the checkpoint.
 
     To the Trainer, a batch is this process's share of a step, with no accumulation: `training_step` cuts it into
     micro-batches. With no `validator` it evaluates nothing, and with no `saving` it writes no checkpoint.
@@ -51,7 +52,7 @@ class ErnieViLTrainer(Trainer):
 
     def __init__(
         self,
-        model: Any = None,
+        network: DualEncoder,
         *,
         train_dataset: TrainingSet | None = None,
         micro_batch: int | None = None,
@@ -65,8 +66,10 @@ class ErnieViLTrainer(Trainer):
     ) -> None:
         _require_samples(train_dataset)
         with _global_generators_kept():
-            super().__init__(model, train_dataset=train_dataset, **arguments)
+            super().__init__(network.stock, train_dataset=train_dataset, **arguments)
         self.remove_callback(PrinterCallback)
+        self._network = network
+        self._loss_scaler = getattr(self, "scaler", None)
         self.loop_state = loop_state or LoopState()
         self.throughput = Throughput()
         self._micro_batch = self.loop_state.micro_batch or micro_batch or self.args.per_device_train_batch_size
@@ -78,7 +81,7 @@ class ErnieViLTrainer(Trainer):
         self._tuned = [parameter for parameter in self.model.parameters() if not parameter.stop_gradient]
         # With frozen image vectors, the scale that a discriminant needs is safe.
         self._max_scale = MAX_TRAINING_SCALE if self.train_dataset.image_vectors is None else MAX_LOGIT_SCALE
-        clamp_temperature(self.model, self._max_scale)
+        self._network.clamp_logit_scale(self._max_scale)
         self.add_callback(_StepRecorder(self.throughput))
 
     def get_train_dataloader(self) -> BatchLoader:
@@ -140,8 +143,8 @@ class ErnieViLTrainer(Trainer):
     def towers_for(self, batch: Batch) -> tuple[GradCacheTower, GradCacheTower]:
         """The image tower's and the text tower's work on a batch."""
         return (
-            self._tower(self.model.vision_model, partial(self._encode_images, batch), batch, axis=0),
-            self._tower(self.model.text_model, partial(self._encode_texts, batch), batch, axis=1),
+            self._tower(self._network.image, partial(self._encode_images, batch), batch, axis=0),
+            self._tower(self._network.text, partial(self._encode_texts, batch), batch, axis=1),
         )
 
     def log(self, logs: dict[str, float], **options: Any) -> None:
@@ -185,11 +188,11 @@ class ErnieViLTrainer(Trainer):
             return ClipInPlace(self.args.max_grad_norm)
         return paddle.nn.ClipGradByGlobalNorm(self.args.max_grad_norm)
 
-    def _tower(self, module: Any, encode: Callable[[slice], paddle.Tensor], batch: Batch, axis: int) -> GradCacheTower:
+    def _tower(self, tower: Tower, encode: Callable[[slice], paddle.Tensor], batch: Batch, axis: int) -> GradCacheTower:
         return GradCacheTower(
             encode=encode,
             global_rows=batch["matches"].shape[axis],
-            is_tuned=any(not parameter.stop_gradient for parameter in module.parameters()),
+            is_tuned=tower.is_tuned,
             group=self._group,
             micro_batch=self._micro_batch,
             seed=(self.args.seed, self.state.global_step, axis),
@@ -209,7 +212,7 @@ class ErnieViLTrainer(Trainer):
 
     def _loss_step(self, batch: Batch, images: paddle.Tensor, texts: paddle.Tensor) -> paddle.Tensor:
         matches = paddle.to_tensor(batch["matches"].astype(np.float32))
-        loss = contrastive_loss(images, texts, self.model.temperature.exp(), matches)
+        loss = contrastive_loss(images, texts, self._network.log_logit_scale.exp(), matches)
         if self.do_grad_scaling:
             self.scaler.scale(loss).backward()
         else:
@@ -265,8 +268,8 @@ class ErnieViLTrainer(Trainer):
         return model
 
     def _maybe_log_save_evaluate(self, *arguments: Any, **options: Any) -> None:
-        # The first hook after each step, so no score or checkpoint sees an unclamped temperature.
-        clamp_temperature(self.model, self._max_scale)
+        # The first hook after each step, so no score or checkpoint sees an unclamped logit scale.
+        self._network.clamp_logit_scale(self._max_scale)
         step = self.state.global_step
         # The schedule advances only on a step that the loss scaler let through.
         self.loop_state.skipped_steps = step - self.lr_scheduler.last_epoch
@@ -285,13 +288,13 @@ class ErnieViLTrainer(Trainer):
                 self.state.save_to_json(str(draft / TRAINER_STATE))
                 is_cut_short = self.control.should_training_stop and step < self.state.max_steps
                 if is_cut_short or not self.args.ignore_save_lr_and_optim:
-                    write_optimizer(draft / OPTIMIZER, self.model, self.optimizer, getattr(self, "scaler", None))
+                    write_optimizer(draft / OPTIMIZER, self._network, self.optimizer, self._loss_scaler)
         # The launcher kills the rest as soon as one process has stopped.
         self._group.barrier()
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         if checkpoint:
-            restore_optimizer(Path(checkpoint, OPTIMIZER), self.model, self.optimizer, getattr(self, "scaler", None))
+            restore_optimizer(Path(checkpoint, OPTIMIZER), self._network, self.optimizer, self._loss_scaler)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str | None = None) -> None:
         """The weights are loaded and checked already, and the stock method cannot read safetensors."""

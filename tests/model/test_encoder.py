@@ -17,5 +17,5 @@ def encoder():
 
 def test_sorted_and_padded_texts_equal_the_stock_model_one_by_one(encoder):
     ids = [encoder.tokenizer(text, max_length=8, truncation=True)["input_ids"] for text in TEXTS]
-    stock = np.concatenate([encoder.network.get_text_features(paddle.to_tensor([one])).numpy() for one in ids])
+    stock = np.concatenate([encoder.network.stock.get_text_features(paddle.to_tensor([one])).numpy() for one in ids])
     np.testing.assert_allclose(encoder.embed_texts(TEXTS), l2_normalize(stock), atol=1e-5)

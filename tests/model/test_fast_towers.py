@@ -5,8 +5,9 @@ from paddlenlp.transformers import ErnieViLConfig, ErnieViLModel
 
 from ernie_vil_ft.formats.model_shape import tiny_config
 from ernie_vil_ft.model import fast_towers
+from ernie_vil_ft.model.dual_encoder import DualEncoder
+from ernie_vil_ft.model.tuning import prepare_for_tuning
 from ernie_vil_ft.settings.train import ResolvedSettings
-from ernie_vil_ft.training.freezing import prepare_for_tuning
 
 IDS = [[1, 5, 6, 7, 2], [1, 8, 2, 0, 0], [1, 9, 9, 2, 0]]
 LORA = {"tune": "lora", "lora_rank": 4, "lora_alpha": 12}
@@ -17,7 +18,7 @@ def shaken(activation, **settings):
     config = tiny_config(10)
     config["vision_config"]["hidden_act"] = activation
     network = ErnieViLModel(ErnieViLConfig(**config))
-    prepare_for_tuning(network, ResolvedSettings(**{"tune": "full", "layer_decay": 1.0, **settings}))
+    prepare_for_tuning(DualEncoder(network), ResolvedSettings(**{"tune": "full", "layer_decay": 1.0, **settings}))
     # Fresh blocks are copies of each other, with biases of 0, which would hide a mix-up.
     for parameter in network.parameters():
         parameter.set_value(parameter + 0.1 * paddle.randn(parameter.shape))

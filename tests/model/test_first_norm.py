@@ -8,7 +8,7 @@ from ernie_vil_ft.model.tiny import build_tiny
 
 def outputs(offset, scale=1.0):
     """Of the stock norm and the two forms."""
-    tower = build_tiny(["a"], 8, seed=0).network.vision_model
+    tower = build_tiny(["a"], 8, seed=0).network.image.module
     table = tower.positional_embedding.weight
     large = offset * paddle.randn([64])
     large -= large.mean()

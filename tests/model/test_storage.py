@@ -42,7 +42,7 @@ def test_stock_paddlenlp_gives_the_scores_of_predict(trained, part):
 def test_the_quick_load_builds_the_network_that_from_pretrained_does(model_copy):
     for tower, epsilon in (("vision_config", 1e-3), ("text_config", 5e-4)):
         edit_json(model_copy / "config.json", lambda config: config[tower].update(layer_norm_eps=epsilon))  # noqa: B023
-    stock, ours = ErnieViLModel.from_pretrained(str(model_copy)), encoder_of(model_copy).network
+    stock, ours = ErnieViLModel.from_pretrained(str(model_copy)), encoder_of(model_copy).network.stock
     inputs = {"input_ids": paddle.to_tensor([[1, 6, 7, 2, 0]]), "pixel_values": paddle.randn([1, 3, 32, 32])}
     for network in (stock, ours):
         network.eval()

@@ -39,7 +39,7 @@ def test_a_clip_is_the_mean_of_its_frames_in_training_and_in_scoring(mixed):
         pixels = normalize(
             np.stack([center_crop(frame, encoder.images) for frame in sample.pictures()]), encoder.images
         )
-        return l2_normalize(encoder.network.get_image_features(paddle.to_tensor(pixels)).numpy()).mean(axis=0)
+        return l2_normalize(encoder.network.stock.get_image_features(paddle.to_tensor(pixels)).numpy()).mean(axis=0)
 
     expected = l2_normalize(np.stack(list(map(stock_mean, samples))))
     np.testing.assert_allclose(embed_samples(encoder, samples, "", Observer()), expected, atol=1e-5)

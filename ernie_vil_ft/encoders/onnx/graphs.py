@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.encoders.tower_weights import TowerWeights, first_norm_constants
+from ernie_vil_ft.encoders.tower_weights import TextWeights, TowerWeights, first_norm_constants
 
 OPSET = 17
 # The file format that goes with that opset. The library's own default may be newer than the runtime reads.
@@ -88,13 +88,13 @@ def image_graph(weights: TowerWeights, side: int, scales_tokens: bool = False) -
     return layers.finish("image_tower", layers.norm("ln_post", states))
 
 
-def text_graph(weights: TowerWeights, padding_token: int, task_id: int) -> onnx.ModelProto:
-    """From int64 `input_ids`, N x length, padded with `padding_token`."""
+def text_graph(weights: TextWeights, *_: int) -> onnx.ModelProto:
+    """From int64 `input_ids`, N x length, padded with its padding token."""
     graph = Graph("input_ids", np.int64, ["batch", "length"])
     layers = _Layers(graph, weights)
-    is_padding = graph.add("Cast", graph.add("Equal", graph.input, padding_token), to=onnx.TensorProto.FLOAT)
+    is_padding = graph.add("Cast", graph.add("Equal", graph.input, weights.padding_token), to=onnx.TensorProto.FLOAT)
     mask = graph.add("Unsqueeze", graph.add("Mul", is_padding, _MASKED), [1, 2])
-    states = layers.norm("embeddings.layer_norm", _text_embeddings(graph, weights, padding_token, task_id))
+    states = layers.norm("embeddings.layer_norm", _text_embeddings(graph, weights))
     for number in range(weights.blocks):
         block = f"encoder.layers.{number}"
         context = states
@@ -124,16 +124,16 @@ def _first_norm(graph: Graph, weights: TowerWeights, tokens: str) -> str:
     return graph.add("Add", shift, constants.output)
 
 
-def _text_embeddings(graph: Graph, weights: TowerWeights, padding_token: int, task_id: int) -> str:
+def _text_embeddings(graph: Graph, weights: TextWeights) -> str:
     arrays = weights.arrays
     words = arrays["embeddings.word_embeddings.weight"].copy()
-    words[padding_token] = 0
+    words[weights.padding_token] = 0
     # Every token has type 0 and the one task, so those embeddings go in with the positions.
     positions = arrays["embeddings.position_embeddings.weight"]
     if "embeddings.token_type_embeddings.weight" in arrays:
         positions = positions + arrays["embeddings.token_type_embeddings.weight"][0]
     if "embeddings.task_type_embeddings.weight" in arrays:
-        positions = positions + arrays["embeddings.task_type_embeddings.weight"][task_id]
+        positions = positions + arrays["embeddings.task_type_embeddings.weight"][weights.task_id]
     length = graph.add("Shape", graph.input, start=1)
     return graph.add("Add", graph.add("Gather", words, graph.input), graph.add("Slice", positions, [0], length, [0]))
 

@@ -33,16 +33,13 @@ def fit_discriminant(
         prompts += known.prompts
     targets = np.repeat(fitted.vectors, [len(known.prompts) for known in split.classes], axis=0)
     inputs = _pooler_inputs(encoder, prompts)
-    dense = encoder.network.text_model.pooler.dense
-    # The weights, with the bias as their last row.
-    affine = np.vstack([dense.weight.numpy(), dense.bias.numpy()]).astype(np.float64)
+    affine = encoder.network.pooler().astype(np.float64)
     length = np.linalg.norm(np.tanh(inputs @ affine), axis=1).mean()
     length = min(length, _MAX_OUTPUT / np.abs(targets).max())
     affine = _with_new_mean(affine, inputs.mean(axis=0), _before_tanh(length * fitted.mean_text))
     spared = _pooler_inputs(encoder, _other_prompts(encoder, split, seed))
     affine += _least_change(inputs, _before_tanh(length * targets) - inputs @ affine, spared)
-    dense.weight.set_value(affine[:-1].astype(np.float32))
-    dense.bias.set_value(affine[-1].astype(np.float32))
+    encoder.network.set_pooler(affine)
     encoder.set_logit_scale(min(fitted.scale, MAX_LOGIT_SCALE))
 
 

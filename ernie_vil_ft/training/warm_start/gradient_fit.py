@@ -33,12 +33,13 @@ def fit_pooler(
     encoder: PaddleEncoder, split: Split, images: Vectors, strength: float, seed: int, observer: Observer
 ) -> None:
     """Take gradient steps on the text pooler. `images` holds the vectors of the split's samples."""
-    dense = encoder.network.text_model.pooler.dense
+    pooler = encoder.network.pooler()
     states = encoder.text_states(split.captions).astype(np.float64)
     projection, offset = _whitening(states)
     inputs = paddle.to_tensor((states @ projection + offset).astype(np.float32))
-    with paddle.no_grad():
-        start = dense(paddle.to_tensor(states.astype(np.float32)))
+    weight = paddle.to_tensor(pooler[:-1])
+    bias = paddle.to_tensor(pooler[-1])
+    start = paddle.nn.functional.linear(paddle.to_tensor(states.astype(np.float32)), weight, bias)
     change = paddle.zeros([inputs.shape[1], start.shape[1]])
     change.stop_gradient = False
     # Steps are sized by their effect on the logits: that grows with the scale, and shrinks with the vectors' length.
@@ -60,8 +61,7 @@ def fit_pooler(
             optimizer.clear_grad()
             schedule.step()
             advance(1)
-    for parameter, part in ((dense.weight, projection), (dense.bias, offset)):
-        parameter.set_value((parameter.numpy() + part @ change.numpy()).astype(np.float32))
+    encoder.network.set_pooler(pooler + np.vstack([projection @ change.numpy(), offset @ change.numpy()]))
 
 
 def _whitening(states: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

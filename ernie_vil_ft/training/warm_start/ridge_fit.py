@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from ernie_vil_ft.core.vectors import Vectors, l2_normalize
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.model.dual_encoder import Affine
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.tasks.captions import retrieval_scores
 
@@ -32,8 +33,6 @@ _OUTPUT_STD = 0.25
 _LOGIT_SCALE = 12.0
 _FOLDS = 5
 _MAX_HELD_OUT = 1000
-# Weights with the bias as their last row.
-Affine = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,7 @@ class _Pairs:
 
 def regress_pooler(encoder: PaddleEncoder, split: Split, images: Vectors, seed: int) -> None:
     """Set the text pooler by ridge regression. `images` holds the vectors of the split's samples."""
-    dense = encoder.network.text_model.pooler.dense
-    old = np.vstack([dense.weight.numpy(), dense.bias.numpy()])
+    old = encoder.network.pooler()
     index_of = {caption: index for index, caption in enumerate(split.captions)}
     captions_of = [sorted(map(index_of.__getitem__, captions)) for captions in split.true_captions]
     pairs = _Pairs(encoder.text_states(split.captions), images, captions_of)
@@ -57,9 +55,7 @@ def regress_pooler(encoder: PaddleEncoder, split: Split, images: Vectors, seed: 
     penalty_index, share_index = divmod(int(recalls.argmax()), len(_NEW_SHARES))
     new = _ridge_fits(pairs, np.arange(len(split)))[penalty_index]
     share = _NEW_SHARES[share_index]
-    chosen = (old + share * (new - old)).astype(np.float32)
-    dense.weight.set_value(chosen[:-1])
-    dense.bias.set_value(chosen[-1])
+    encoder.network.set_pooler(old + share * (new - old))
     if share > 0.5 and encoder.logit_scale > _LOGIT_SCALE:
         encoder.set_logit_scale(_LOGIT_SCALE)
 

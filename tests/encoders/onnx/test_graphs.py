@@ -9,6 +9,7 @@ from paddlenlp.transformers import ErnieViLConfig, ErnieViLModel
 from ernie_vil_ft.core.vectors import l2_normalize
 from ernie_vil_ft.encoders.onnx.graphs import image_graph, text_graph
 from ernie_vil_ft.encoders.onnx.runtime import open_onnx_tower
+from ernie_vil_ft.model.dual_encoder import DualEncoder
 from ernie_vil_ft.model.export_source import exact_image_vectors, image_weights, text_weights
 from support import refused
 
@@ -23,7 +24,7 @@ def random_network(activation, **text_options):
     for param in network.parameters():
         param.set_value(param + 0.3 * paddle.randn(param.shape))
     network.eval()
-    return network
+    return DualEncoder(network)
 
 
 def opened(graph, folder):
@@ -37,21 +38,22 @@ def test_the_image_graph_equals_the_stock_tower(activation, tmp_path):
     network = random_network(activation)
     pixels = paddle.randn([3, 3, 12, 12])
     found = opened(image_graph(image_weights(network), 12), tmp_path)(pixels.numpy())
-    np.testing.assert_allclose(found, l2_normalize(network.get_image_features(pixels).numpy()), atol=1e-5)
+    np.testing.assert_allclose(found, l2_normalize(network.stock.get_image_features(pixels).numpy()), atol=1e-5)
 
 
 @pytest.mark.parametrize("options", [{}, {"type_vocab_size": 2}, {"use_task_id": True, "task_id": 2}])
 def test_the_text_graph_equals_the_stock_tower(options, tmp_path):
     network = random_network("gelu", **options)
     ids = np.array([[1, 5, 6, 7, 2], [1, 9, 2, 0, 0]], dtype=np.int64)
-    found = opened(text_graph(text_weights(network), 0, options.get("task_id", 0)), tmp_path)(ids)
-    np.testing.assert_allclose(found, l2_normalize(network.get_text_features(paddle.to_tensor(ids)).numpy()), atol=1e-5)
+    found = opened(text_graph(text_weights(network)), tmp_path)(ids)
+    stock = network.stock.get_text_features(paddle.to_tensor(ids)).numpy()
+    np.testing.assert_allclose(found, l2_normalize(stock), atol=1e-5)
 
 
 def test_the_reference_of_an_export_is_the_stock_tower():
     network = random_network("quick_gelu")
     pixels = paddle.randn([3, 3, 12, 12])
-    stock = l2_normalize(network.get_image_features(pixels).numpy())
+    stock = l2_normalize(network.stock.get_image_features(pixels).numpy())
     np.testing.assert_allclose(exact_image_vectors(network, pixels.numpy()), stock, atol=1e-5)
 
 
