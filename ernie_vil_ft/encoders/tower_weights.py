@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
+# What PaddleNLP adds to the attention logits of padding.
+PADDING_LOGIT = -1e4
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class TextWeights(TowerWeights):
 
 @dataclass(frozen=True)
 class FirstNormConstants:
-    """What the image tower's first norm makes of the position embeddings alone. See model/first_norm.py."""
+    """What the image tower's first norm makes of the position embeddings alone. See model/export_source.py."""
 
     std: Array
     normalized: Array

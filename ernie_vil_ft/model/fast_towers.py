@@ -9,9 +9,8 @@ import paddle
 from paddle.distributed.fleet.utils import recompute
 from paddle.nn import functional
 
+from ernie_vil_ft.encoders.tower_weights import PADDING_LOGIT
 from ernie_vil_ft.model.fast_layers import feed_forward, layer_norm, linear, swap_middle
-
-_MASKED = -1e4
 
 
 def image_features(tower: Any, pixel_values: paddle.Tensor) -> paddle.Tensor:
@@ -32,7 +31,7 @@ def features_from(tower: Any, states: paddle.Tensor, blocks_done: int) -> paddle
 
 def text_states(tower: Any, input_ids: paddle.Tensor) -> paddle.Tensor:
     """The [CLS] state alone, as a sequence of one token."""
-    mask = (input_ids == tower.pad_token_id).astype("float32").unsqueeze([1, 2]) * _MASKED
+    mask = (input_ids == tower.pad_token_id).astype("float32").unsqueeze([1, 2]) * PADDING_LOGIT
     # The gradient of the stock look-up takes sixty times as long as gather's.
     words = paddle.gather(tower.embeddings.word_embeddings.weight, input_ids.flatten())
     states = tower.embeddings(inputs_embeds=words.reshape([*input_ids.shape, -1]))

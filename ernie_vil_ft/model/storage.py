@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,19 +11,19 @@ from typing import Any
 
 import numpy as np
 import paddle
-from paddlenlp.transformers import ErnieViLConfig, ErnieViLImageProcessor, ErnieViLModel
+from paddlenlp.transformers import ErnieViLConfig, ErnieViLImageProcessor, ErnieViLModel, ErnieViLTokenizer
 from paddlenlp.transformers.model_utils import no_init_weights
 from safetensors.numpy import load_file
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
+from ernie_vil_ft.files.outputs import full_disk_reported
 from ernie_vil_ft.formats.image_settings import FIT_KEY
 from ernie_vil_ft.formats.model_folder import COPY_AGAIN, PICKLED_WEIGHTS, SAFE_WEIGHTS, ModelFolder
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.formats.tensor_files import follow_umask
 from ernie_vil_ft.model.dual_encoder import DualEncoder, Weights
 from ernie_vil_ft.model.encoder import PaddleEncoder
-from ernie_vil_ft.model.tokenizer import load_tokenizer
 from ernie_vil_ft.settings.defaults import DEFAULT_TEXT_LENGTH
 
 # Bookkeeping that paddle.save adds, and a buffer that the model rebuilds.
@@ -184,3 +185,17 @@ def save_processor(encoder: PaddleEncoder, folder: Path) -> None:
     for name, content in encoder.tokenizer_files.items():
         (folder / name).write_bytes(content)
     processor.save_pretrained(str(folder))
+
+
+def load_tokenizer(folder: Path) -> tuple[Any, dict[str, bytes]]:
+    """The tokenizer, and its files by name.
+
+    save_pretrained copies the vocabulary from where it was loaded, which may be a checkpoint since removed.
+    """
+    tokenizer = ErnieViLTokenizer.from_pretrained(str(folder))
+    # These would put paths of this machine into the saved model.
+    for key in ("special_tokens_map_file", "tokenizer_file"):
+        tokenizer.init_kwargs.pop(key, None)
+    with full_disk_reported(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as scratch:
+        tokenizer.save_pretrained(scratch)
+        return tokenizer, {path.name: path.read_bytes() for path in Path(scratch).iterdir()}

@@ -14,7 +14,7 @@ from ernie_vil_ft.formats.model_folder import VOCABULARY
 from ernie_vil_ft.formats.model_shape import TINY_SIDE, tiny_config
 from ernie_vil_ft.model.dual_encoder import DualEncoder
 from ernie_vil_ft.model.encoder import PaddleEncoder
-from ernie_vil_ft.model.tokenizer import load_tokenizer
+from ernie_vil_ft.model.storage import load_tokenizer
 
 
 def build_tiny(captions: Iterable[str], text_length: int, seed: int) -> PaddleEncoder:

@@ -17,13 +17,11 @@ from paddle.nn import functional
 from paddle.static import InputSpec
 
 from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.encoders.tower_weights import PADDING_LOGIT
 from ernie_vil_ft.formats.model_folder import open_model_folder
-from ernie_vil_ft.model.first_norm import SteadyNorm, patch_tokens
+from ernie_vil_ft.model.export_source import SteadyNorm, patch_tokens
 from ernie_vil_ft.model.runtime import use_device
 from ernie_vil_ft.model.storage import load_encoder
-
-# What PaddleNLP adds to the attention logits of padding.
-_MASKED = -1e4
 
 
 class _ImageTower(paddle.nn.Layer):
@@ -57,7 +55,7 @@ class _TextTower(paddle.nn.Layer):
         self.last_block = tower.encoder.layers[-1]
 
     def forward(self, inputs: paddle.Tensor) -> paddle.Tensor:
-        mask = (inputs == self.tower.pad_token_id).astype("float32").unsqueeze([1, 2]) * _MASKED
+        mask = (inputs == self.tower.pad_token_id).astype("float32").unsqueeze([1, 2]) * PADDING_LOGIT
         states = self.tower.embeddings(input_ids=inputs)
         for block in self.blocks:
             states = block(states, src_mask=mask)

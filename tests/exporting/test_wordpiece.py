@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from ernie_vil_ft.exporting.wordpiece import tokenizer_json
-from ernie_vil_ft.model.tokenizer import load_tokenizer
+from ernie_vil_ft.model.storage import load_tokenizer
 
 LETTERS = "abcxyzeøσς2²µ猫狗の한\U0002b820，。!$¥😀〇ａ"
 PIECES = [f"##{letter}" for letter in LETTERS]

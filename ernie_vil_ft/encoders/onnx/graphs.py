@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.encoders.tower_weights import TextWeights, TowerWeights, first_norm_constants
+from ernie_vil_ft.encoders.tower_weights import PADDING_LOGIT, TextWeights, TowerWeights, first_norm_constants
 
 OPSET = 17
 # The file format that goes with that opset. The library's own default may be newer than the runtime reads.
@@ -24,8 +24,6 @@ _IR_VERSION = 8
 # A value in the graph, by name, or a constant: an array, a float32 scalar, or int64 indices or sizes.
 Operand = Union[str, "NDArray[Any]", float, int, list[int]]
 
-# What PaddleNLP adds to the attention logits of padding.
-_MASKED = -1e4
 # No activation function here goes further below 0.
 _MIN_PEAK = 0.3
 
@@ -93,7 +91,7 @@ def text_graph(weights: TextWeights, *_: int) -> onnx.ModelProto:
     graph = Graph("input_ids", np.int64, ["batch", "length"])
     layers = _Layers(graph, weights)
     is_padding = graph.add("Cast", graph.add("Equal", graph.input, weights.padding_token), to=onnx.TensorProto.FLOAT)
-    mask = graph.add("Unsqueeze", graph.add("Mul", is_padding, _MASKED), [1, 2])
+    mask = graph.add("Unsqueeze", graph.add("Mul", is_padding, PADDING_LOGIT), [1, 2])
     states = layers.norm("embeddings.layer_norm", _text_embeddings(graph, weights))
     for number in range(weights.blocks):
         block = f"encoder.layers.{number}"
@@ -108,7 +106,7 @@ def text_graph(weights: TextWeights, *_: int) -> onnx.ModelProto:
 
 
 def _first_norm(graph: Graph, weights: TowerWeights, tokens: str) -> str:
-    """Add the positions and normalize, by the steps of SteadyNorm in model/first_norm.py."""
+    """Add the positions and normalize, by the steps of SteadyNorm in model/export_source.py."""
     arrays = weights.arrays
     constants = first_norm_constants(
         arrays["positional_embedding.weight"], arrays["ln_pre.weight"], arrays["ln_pre.bias"], weights.epsilon

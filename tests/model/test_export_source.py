@@ -2,7 +2,7 @@ import numpy as np
 import paddle
 import pytest
 
-from ernie_vil_ft.model.first_norm import SteadyNorm, float64_norm, patch_tokens
+from ernie_vil_ft.model.export_source import SteadyNorm, float64_norm, patch_tokens
 from ernie_vil_ft.model.tiny import build_tiny
 
 
