@@ -65,11 +65,10 @@ def plan_for(**settings):
 def trainer_for(with_activation_cache=False, **settings):
     """A trainer alone: no warm start, validation or checkpoints."""
     from ernie_vil_ft.training.activation_cache import cache_activations
-    from ernie_vil_ft.training.arguments import training_arguments
     from ernie_vil_ft.training.dataloader import TrainingSet
     from ernie_vil_ft.training.distributed import ProcessGroup
     from ernie_vil_ft.training.loading import load_for_tuning
-    from ernie_vil_ft.training.trainer import ErnieViLTrainer
+    from ernie_vil_ft.training.trainer import ErnieViLTrainer, training_arguments
 
     plan = plan_for(**settings)
     group = ProcessGroup.join("cpu")

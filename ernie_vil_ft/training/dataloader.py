@@ -24,7 +24,7 @@ from ernie_vil_ft.media.preprocess import View, crop_to, random_views
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.system.ranks import Ranks
 from ernie_vil_ft.training.activation_cache import ActivationCache
-from ernie_vil_ft.training.throughput import Throughput
+from ernie_vil_ft.training.callbacks import Throughput
 
 _MOST_ROWS_AHEAD = 256
 Item = TypeVar("Item")

@@ -1,21 +1,24 @@
-"""The process group of a data-parallel run, and its collective operations. In one process they do nothing."""
+"""The processes of a data-parallel run: their collective operations, and the check that all have the same work."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import paddle
 from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
 
+from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.preflight.plan import Plan
+from ernie_vil_ft.settings.train import names_with
 from ernie_vil_ft.system.ranks import Ranks
 
 
 @dataclass(frozen=True)
 class ProcessGroup(Ranks):
-    """All the processes of a run. Every one must make the same calls in the same order."""
+    """All the processes of a run. Each must make the same calls in the same order. With one, they do nothing."""
 
     @classmethod
     def join(cls, device: str) -> ProcessGroup:
@@ -77,3 +80,44 @@ class ProcessGroup(Ranks):
         """Replace each gradient with its mean over the processes."""
         if self.world_size > 1:
             fused_allreduce_gradients(parameters, None)
+
+
+def require_one_plan(plan: Plan, model_fingerprint: str | None, group: ProcessGroup) -> None:
+    """Raise an InputError, in every process, unless all have the same model, data, checkpoint and settings."""
+    diagnostics = Diagnostics()
+    if not group.agrees_on(str(model_fingerprint)):
+        diagnostics.error(
+            "processes-differ-in-model",
+            "The {processes} processes do not see the same model: the weights in {model} differ between them.",
+            fix="give every machine a copy of the same model folder.",
+            processes=group.world_size,
+            model=plan.model.name,
+        )
+    if not group.agrees_on(plan.data_fingerprint):
+        diagnostics.error(
+            "processes-differ-in-data",
+            "The {processes} processes do not see the same data.",
+            fix="give every machine a copy of the same dataset.",
+            processes=group.world_size,
+        )
+    if not group.agrees_on(plan.checkpoint.name if plan.checkpoint else ""):
+        diagnostics.error(
+            "processes-differ-in-checkpoint",
+            "The {processes} processes do not see the same checkpoints.",
+            fix="give every machine a copy of the checkpoint to resume from.",
+            processes=group.world_size,
+        )
+    if not group.agrees_on(repr(_shared_settings(plan))):
+        diagnostics.error(
+            "processes-differ-in-settings",
+            "The {processes} processes do not see the same settings.",
+            fix="give every machine the same command, with --per_device_train_batch_size if their memory differs.",
+            processes=group.world_size,
+        )
+    diagnostics.raise_problems()
+
+
+def _shared_settings(plan: Plan) -> list[object]:
+    # All processes wait for each checkpoint, so they must agree on when there is one.
+    local = {*names_with("may_change_on_resume"), "model_name_or_path"} - {"save_strategy", "save_steps"}
+    return [value for name, value in asdict(plan.settings).items() if name not in local]

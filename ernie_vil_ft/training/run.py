@@ -32,21 +32,19 @@ from ernie_vil_ft.preflight.output_checks import require_unchanged_output, resum
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.settings.recipe import recipe_text
 from ernie_vil_ft.training.activation_cache import cache_activations
-from ernie_vil_ft.training.agreement import require_one_plan
-from ernie_vil_ft.training.arguments import training_arguments
 from ernie_vil_ft.training.audit_advice import audit_advice
 from ernie_vil_ft.training.baseline import NO_CONCLUSION, BaselineComparison, Conclusion, check_unseen_by_base
 from ernie_vil_ft.training.calibration import calibrate
 from ernie_vil_ft.training.callbacks import MetricsFile, ProgressBar, Stopping
 from ernie_vil_ft.training.checkpoints import Checkpoints, begin_run, naming_a_full_disk, writing_final_model
 from ernie_vil_ft.training.dataloader import TrainingSet
-from ernie_vil_ft.training.distributed import ProcessGroup
+from ernie_vil_ft.training.distributed import ProcessGroup, require_one_plan
 from ernie_vil_ft.training.evaluation import Validator
 from ernie_vil_ft.training.loading import load_for_tuning, seen_before_run
-from ernie_vil_ft.training.loss_scaling import report_skipped_steps
+from ernie_vil_ft.training.loss import report_skipped_steps
 from ernie_vil_ft.training.scorer import GroupEncoder, SplitScorer
 from ernie_vil_ft.training.state import LoopState, RunState, restore_run_state, write_run_state
-from ernie_vil_ft.training.trainer import ErnieViLTrainer, Saving
+from ernie_vil_ft.training.trainer import ErnieViLTrainer, Saving, training_arguments
 from ernie_vil_ft.training.warm_start.stage import WarmStartStage
 from ernie_vil_ft.training.warning_log import WarningLog
 

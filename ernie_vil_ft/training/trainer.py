@@ -1,4 +1,4 @@
-"""PaddleNLP's Trainer, with our loss, batches and checkpoints."""
+"""PaddleNLP's Trainer, with our arguments, loss, batches, gradient clipping and checkpoints."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any, Callable
 
 import numpy as np
 import paddle
-from paddlenlp.trainer import PrinterCallback, Trainer, TrainerCallback
+from paddlenlp.trainer import PrinterCallback, Trainer, TrainingArguments
 
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, message
@@ -21,18 +21,40 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import MAX_LOGIT_SCALE
 from ernie_vil_ft.formats.run_folder import OPTIMIZER, TRAINER_STATE
 from ernie_vil_ft.model.dual_encoder import DualEncoder, Tower
-from ernie_vil_ft.training.callbacks import with_eval_prefix
+from ernie_vil_ft.preflight.plan import Plan
+from ernie_vil_ft.settings.merge import INTERVALS
+from ernie_vil_ft.settings.train import names_with
+from ernie_vil_ft.training.callbacks import Throughput, with_eval_prefix
 from ernie_vil_ft.training.checkpoints import Checkpoints
-from ernie_vil_ft.training.clipping import ClipInPlace
 from ernie_vil_ft.training.dataloader import Batch, BatchLoader, TrainingSet
 from ernie_vil_ft.training.distributed import ProcessGroup
 from ernie_vil_ft.training.evaluation import Validator
 from ernie_vil_ft.training.grad_cache import GradCacheTower, OutOfMemory, grad_cache_step
-from ernie_vil_ft.training.loss import MAX_TRAINING_SCALE, contrastive_loss
-from ernie_vil_ft.training.loss_scaling import lost_every_step
+from ernie_vil_ft.training.loss import MAX_TRAINING_SCALE, contrastive_loss, lost_every_step
 from ernie_vil_ft.training.optimizer_state import restore_optimizer, write_optimizer
 from ernie_vil_ft.training.state import LoopState, Metrics
-from ernie_vil_ft.training.throughput import Throughput
+
+
+def training_arguments(plan: Plan, learning_rate: float) -> TrainingArguments:
+    """The stock arguments for a plan. To the Trainer, a batch is this process's whole share of a step."""
+    arguments: dict[str, Any] = {}
+    for name in names_with("trainer"):
+        value = getattr(plan.settings, name)
+        if isinstance(value, tuple):
+            arguments[name] = list(value)
+        elif value is not None:
+            arguments[name] = value
+    for steps, strategy in INTERVALS.items():
+        # The Trainer's epoch events come after the checkpoint of the epoch's last step, so a resume would miss them,
+        # and they also fire when a run is stopped in mid-epoch.
+        if arguments[strategy] == "epoch":
+            arguments.update({strategy: "steps", steps: plan.sampler.steps_per_epoch})
+    arguments.update(
+        learning_rate=learning_rate,
+        per_device_train_batch_size=plan.micro_batch * plan.accumulation,
+        device=plan.settings.device.partition(":")[0],
+    )
+    return TrainingArguments(**arguments, label_names=[], remove_unused_columns=False, disable_tqdm=True)
 
 
 @dataclass(frozen=True)
@@ -82,7 +104,7 @@ class ErnieViLTrainer(Trainer):
         # With frozen image vectors, the scale that a discriminant needs is safe.
         self._max_scale = MAX_TRAINING_SCALE if self.train_dataset.image_vectors is None else MAX_LOGIT_SCALE
         self._network.clamp_logit_scale(self._max_scale)
-        self.add_callback(_StepRecorder(self.throughput))
+        self.add_callback(self.throughput)
 
     def get_train_dataloader(self) -> BatchLoader:
         """Our own loader, which goes on from the finished steps."""
@@ -303,14 +325,6 @@ class ErnieViLTrainer(Trainer):
         """There is none: each micro-batch is seeded from its position in the run."""
 
 
-@dataclass
-class _StepRecorder(TrainerCallback):
-    throughput: Throughput
-
-    def on_optimizer_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.throughput.end_step()
-
-
 @contextmanager
 def _global_generators_kept() -> Iterator[None]:
     """The stock Trainer seeds the host program's generators, and training draws from neither."""
@@ -336,3 +350,17 @@ def _require_samples(dataset: TrainingSet | None) -> None:
             "The training dataset is empty: it has 0 samples.",
             fix="make one with ernie-ft convert ./images",
         )
+
+
+class ClipInPlace(paddle.nn.ClipGradByGlobalNorm):
+    """Clips by the global norm, on a CPU. The stock one copies every gradient, which is slower than AdamW's step."""
+
+    def _dygraph_clip(self, params_grads: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+        gradients = [gradient for _, gradient in params_grads]
+        with paddle.no_grad():
+            squares = [paddle._C_ops.squared_l2_norm(gradient) for gradient in gradients]
+            norm = paddle.add_n(squares).item() ** 0.5
+            if norm > self.clip_norm:
+                for gradient in gradients:
+                    gradient.scale_(self.clip_norm / norm)
+        return params_grads

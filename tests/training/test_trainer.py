@@ -3,7 +3,7 @@ import paddle
 import pytest
 from paddlenlp.trainer import Trainer
 
-from ernie_vil_ft.training.trainer import ErnieViLTrainer
+from ernie_vil_ft.training.trainer import ClipInPlace, ErnieViLTrainer
 from runs import trainer_for
 from support import refused
 
@@ -48,3 +48,12 @@ def test_a_loss_that_is_not_finite_ends_the_run(data):
     trainer = trainer_for()
     trainer.model.temperature.set_value(np.array([np.nan], "float32"))
     assert "The loss became nan at step 1" in refused(trainer.train)
+
+
+@pytest.mark.parametrize("most", [0.5, 1000.0])
+def test_clipping_in_place_equals_the_stock_clip(most):
+    paddle.seed(0)
+    pairs = [(parameter, paddle.randn(parameter.shape)) for parameter in paddle.nn.Linear(6, 4).parameters()]
+    expected = [gradient.numpy().copy() for _, gradient in paddle.nn.ClipGradByGlobalNorm(most)(pairs)]
+    for (_, gradient), stock in zip(ClipInPlace(most)(pairs), expected):
+        np.testing.assert_allclose(gradient.numpy(), stock, atol=1e-6)
