@@ -13,8 +13,8 @@ from paddlenlp.trainer import TrainerCallback
 
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.observer import Advance, Observer
+from ernie_vil_ft.formats.progress_file import Metrics
 from ernie_vil_ft.formats.results.training import Speed
-from ernie_vil_ft.training.state import Metrics
 
 
 @dataclass

@@ -12,12 +12,12 @@ import paddle
 from ernie_vil_ft.core.messages import Excerpt, Message, message, some
 from ernie_vil_ft.data.sampler import BatchSampler, positive_mask
 from ernie_vil_ft.evaluation.scoring import Evaluation
+from ernie_vil_ft.formats.progress_file import Metrics, ValidationState
 from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.results.training import HistoryEntry
 from ernie_vil_ft.settings.train import ResolvedSettings
 from ernie_vil_ft.training.loss import contrastive_loss
 from ernie_vil_ft.training.scorer import SplitScorer
-from ernie_vil_ft.training.state import Metrics, ValidationState
 
 _LOSS_BATCH = 256
 _METRIC_NAMES = {

@@ -20,6 +20,7 @@ from ernie_vil_ft.files.drafts import sole_writer
 from ernie_vil_ft.files.json_files import write_json
 from ernie_vil_ft.files.publish import finish_publishing
 from ernie_vil_ft.formats.examples_file import write_examples
+from ernie_vil_ft.formats.progress_file import LoopState, RunState
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.results.training import Kept, Speed, TrainResult
@@ -43,7 +44,7 @@ from ernie_vil_ft.training.evaluation import Validator
 from ernie_vil_ft.training.loading import load_for_tuning, seen_before_run
 from ernie_vil_ft.training.loss import report_skipped_steps
 from ernie_vil_ft.training.scorer import GroupEncoder, SplitScorer
-from ernie_vil_ft.training.state import LoopState, RunState, restore_run_state, write_run_state
+from ernie_vil_ft.training.state import restore_run_state, write_run_state
 from ernie_vil_ft.training.trainer import ErnieViLTrainer, Saving, training_arguments
 from ernie_vil_ft.training.warm_start.stage import WarmStartStage
 from ernie_vil_ft.training.warning_log import WarningLog

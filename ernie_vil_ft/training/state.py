@@ -1,91 +1,29 @@
-"""What a run knows beyond its weights and optimizer. A checkpoint carries it, in progress.json.
-
-Each part has one writer: the validator, the baseline comparison and the trainer.
-"""
+"""What a checkpoint holds beyond its model: the progress, the best weights, any adapters, and the optimizer."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from safetensors import SafetensorError
+import numpy as np
+import paddle
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
-from ernie_vil_ft.core.errors import InputError, input_error
-from ernie_vil_ft.core.messages import message
-from ernie_vil_ft.files.json_files import read_json_object, write_json
-from ernie_vil_ft.formats.results.scores import Scores
-from ernie_vil_ft.formats.results.training import HistoryEntry
-from ernie_vil_ft.formats.run_folder import BEST_WEIGHTS, PROGRESS, UNMERGED_WEIGHTS
+from ernie_vil_ft.formats.progress_file import BaselineState as BaselineState
+from ernie_vil_ft.formats.progress_file import RunState, damaged_checkpoint, read_progress, write_progress
+from ernie_vil_ft.formats.run_folder import BEST_WEIGHTS, UNMERGED_WEIGHTS
 from ernie_vil_ft.formats.tensor_files import save_tensors
-from ernie_vil_ft.model.dual_encoder import DualEncoder, Weights
+from ernie_vil_ft.model.dual_encoder import DualEncoder
 
-Metrics = dict[str, float]
-_USE_EARLIER_CHECKPOINT = message(
-    "use-earlier-checkpoint", "remove it, and --resume takes the one before; or start anew with --overwrite_output_dir."
-)
-# Where a key of progress.json differs from its field's name.
-_KEYS = {"best_metric": "best_merit", "base_per_sample_scores": "base_credit"}
-
-
-@dataclass
-class ValidationState:
-    """The validation scores so far, and the best weights. Step 0 is the base model."""
-
-    before: Scores | None = None
-    last: Scores | None = None
-    best: Scores | None = None
-    best_step: int | None = None
-    # The higher the better: a loss is negated.
-    best_metric: float | None = None
-    # Then a best step of 0 means the base model after the warm start.
-    fit_beat_base: bool = False
-    history: list[HistoryEntry] = field(default_factory=list)
-    base_metrics: Metrics = field(default_factory=dict)
-    best_weights: Weights = field(default_factory=dict, repr=False)
-
-
-@dataclass
-class BaselineState:
-    """The base model's scores, for the verdict."""
-
-    test_before: Scores | None = None
-    base_per_sample_scores: dict[str, list[float]] = field(default_factory=dict)
-    # Whether those leave out the images that were trained on. The first release kept them in.
-    leaves_out_seen: bool = False
-
-
-@dataclass
-class LoopState:
-    """What the training loop carries from step to step, beyond the stock TrainerState."""
-
-    unlogged_losses: list[float] = field(default_factory=list)
-    # Set once running out of memory has halved it.
-    micro_batch: int | None = None
-    # By the fp16 loss scaler.
-    skipped_steps: int = 0
-
-
-@dataclass(frozen=True)
-class RunState:
-    """All three parts."""
-
-    validation: ValidationState = field(default_factory=ValidationState)
-    baseline: BaselineState = field(default_factory=BaselineState)
-    loop: LoopState = field(default_factory=LoopState)
-
-
-Part = TypeVar("Part", ValidationState, BaselineState, LoopState)
+_ACCUMULATORS = ("moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc")
+_SCHEDULE = "LR_Scheduler"
 
 
 def write_run_state(state: RunState, network: DualEncoder, step: int, checkpoint: Path) -> None:
     """Write progress.json, and the weights that the checkpoint's own model does not hold."""
-    content = {}
-    for part in (state.validation, state.baseline, state.loop):
-        for name, key in _keys_of(type(part)).items():
-            content[key] = getattr(part, name)
-    write_json(checkpoint / PROGRESS, content)
+    write_progress(checkpoint, state)
     if state.validation.best_step not in (None, step):
         save_tensors(state.validation.best_weights, checkpoint / BEST_WEIGHTS)
     # Subtracting the adapters from the merged weights would not give the same bits back.
@@ -96,11 +34,8 @@ def write_run_state(state: RunState, network: DualEncoder, step: int, checkpoint
 
 def restore_run_state(network: DualEncoder, step: int, checkpoint: Path) -> RunState:
     """Read the state, and put the adapters back. `network` was loaded from the checkpoint and prepared for tuning."""
-    content = read_json_object(checkpoint / PROGRESS, _USE_EARLIER_CHECKPOINT)
-    validation = _take_part(ValidationState, content)
-    state = RunState(validation, _take_part(BaselineState, content), _take_part(LoopState, content))
-    if content:
-        raise damaged_checkpoint(checkpoint / PROGRESS, KeyError(*content))
+    state = read_progress(checkpoint)
+    validation = state.validation
     try:
         if network.adapted_layers():
             network.set_weights(load_file(str(checkpoint / UNMERGED_WEIGHTS)))
@@ -113,19 +48,38 @@ def restore_run_state(network: DualEncoder, step: int, checkpoint: Path) -> RunS
     return state
 
 
-def damaged_checkpoint(path: Path, cause: Exception) -> InputError:
-    """The error for a checkpoint, or a file of one, that cannot be read."""
-    return input_error(
-        "checkpoint-damaged", "{path} is damaged: {cause}", fix=_USE_EARLIER_CHECKPOINT, path=path, cause=cause
-    )
+def write_optimizer(path: Path, network: DualEncoder, optimizer: Any, scaler: Any) -> None:
+    """Write AdamW's moments as tensors, and the schedule and any scaler as metadata. The stock files are pickles."""
+    state = optimizer.state_dict()
+    names = _stored_names(network)
+    tensors = {names[key]: np.array(value) for key, value in state.items() if key in names}
+    metadata = {"schedule": _as_json(state[_SCHEDULE]), "scaler": _as_json(scaler.state_dict() if scaler else None)}
+    save_tensors(tensors, path, metadata)
 
 
-def _keys_of(kind: Any) -> dict[str, str]:
-    """The key in progress.json of each field that is stored there."""
-    names = [member.name for member in fields(kind) if member.name != "best_weights"]
-    return {name: _KEYS.get(name, name) for name in names}
+def restore_optimizer(path: Path, network: DualEncoder, optimizer: Any, scaler: Any) -> None:
+    """Load what `write_optimizer` wrote."""
+    keys = {name: key for key, name in _stored_names(network).items()}
+    try:
+        with safe_open(str(path), framework="np") as file:
+            state = {keys[name]: paddle.to_tensor(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
+            metadata = {name: json.loads(text) for name, text in file.metadata().items()}
+    except (SafetensorError, OSError, KeyError) as error:
+        raise damaged_checkpoint(path, error) from error
+    optimizer.set_state_dict({**state, _SCHEDULE: metadata["schedule"]})
+    if scaler:
+        scaler_state = metadata["scaler"]
+        scaler.load_state_dict({**scaler_state, "scale": np.array(scaler_state["scale"], np.float32)})
 
 
-def _take_part(kind: type[Part], content: dict[str, Any]) -> Part:
-    """Build a part from its keys, and remove them from `content`."""
-    return kind(**{name: content.pop(key) for name, key in _keys_of(kind).items() if key in content})
+def _stored_names(network: DualEncoder) -> dict[str, str]:
+    """Paddle keys the state by names that it generates, which follow the order in which layers were built."""
+    names = {}
+    for name, parameter in network.parameters().items():
+        for accumulator in _ACCUMULATORS:
+            names[f"{parameter.name}_{accumulator}_0"] = f"{name}/{accumulator}"
+    return names
+
+
+def _as_json(state: object) -> str:
+    return json.dumps(state, default=lambda array: array.tolist())

@@ -19,6 +19,7 @@ from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import MAX_LOGIT_SCALE
+from ernie_vil_ft.formats.progress_file import LoopState, Metrics
 from ernie_vil_ft.formats.run_folder import OPTIMIZER, TRAINER_STATE
 from ernie_vil_ft.model.dual_encoder import DualEncoder, Tower
 from ernie_vil_ft.preflight.plan import Plan
@@ -31,8 +32,7 @@ from ernie_vil_ft.training.distributed import ProcessGroup
 from ernie_vil_ft.training.evaluation import Validator
 from ernie_vil_ft.training.grad_cache import GradCacheTower, OutOfMemory, grad_cache_step
 from ernie_vil_ft.training.loss import MAX_TRAINING_SCALE, contrastive_loss, lost_every_step
-from ernie_vil_ft.training.optimizer_state import restore_optimizer, write_optimizer
-from ernie_vil_ft.training.state import LoopState, Metrics
+from ernie_vil_ft.training.state import restore_optimizer, write_optimizer
 
 
 def training_arguments(plan: Plan, learning_rate: float) -> TrainingArguments:
