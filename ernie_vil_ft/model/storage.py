@@ -1,25 +1,32 @@
-"""Reads and writes stock model folders."""
+"""Reads and writes stock model folders, and builds `tiny`, the model that has none."""
 
 from __future__ import annotations
 
 import pickle
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import paddle
-from paddlenlp.transformers import ErnieViLConfig, ErnieViLImageProcessor, ErnieViLModel, ErnieViLTokenizer
+from paddlenlp.transformers import (
+    BasicTokenizer,
+    ErnieViLConfig,
+    ErnieViLImageProcessor,
+    ErnieViLModel,
+    ErnieViLTokenizer,
+)
 from paddlenlp.transformers.model_utils import no_init_weights
 from safetensors.numpy import load_file
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.files.outputs import full_disk_reported
-from ernie_vil_ft.formats.image_settings import FIT_KEY
-from ernie_vil_ft.formats.model_folder import COPY_AGAIN, PICKLED_WEIGHTS, SAFE_WEIGHTS, ModelFolder
+from ernie_vil_ft.formats.image_settings import FIT_KEY, ImageSettings
+from ernie_vil_ft.formats.model_folder import COPY_AGAIN, PICKLED_WEIGHTS, SAFE_WEIGHTS, VOCABULARY, ModelFolder
+from ernie_vil_ft.formats.model_shape import TINY_SIDE, tiny_config
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.formats.tensor_files import follow_umask
 from ernie_vil_ft.model.dual_encoder import DualEncoder, Weights
@@ -199,3 +206,18 @@ def load_tokenizer(folder: Path) -> tuple[Any, dict[str, bytes]]:
     with full_disk_reported(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as scratch:
         tokenizer.save_pretrained(scratch)
         return tokenizer, {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
+
+
+def build_tiny(captions: Iterable[str], text_length: int, seed: int) -> PaddleEncoder:
+    """A small random model for the quick start and tests, with a token for each word or character of the captions."""
+    splitter = BasicTokenizer(do_lower_case=True)
+    words = set()
+    for caption in captions:
+        words.update(splitter.tokenize(caption))
+    tokens = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]", *sorted(words)]
+    with tempfile.TemporaryDirectory() as scratch:
+        (Path(scratch) / VOCABULARY).write_bytes("\n".join(tokens).encode() + b"\n")
+        tokenizer = load_tokenizer(Path(scratch))
+    paddle.seed(seed)
+    network = DualEncoder(ErnieViLModel(ErnieViLConfig(**tiny_config(len(tokens)))))
+    return PaddleEncoder(network, *tokenizer, ImageSettings(shorter_side=TINY_SIDE, crop=TINY_SIDE), text_length)

@@ -9,7 +9,6 @@ import os
 import sys
 import threading
 from pathlib import Path
-from typing import Any
 
 import paddle
 import psutil
@@ -19,6 +18,7 @@ from paddle.static import InputSpec
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.encoders.tower_weights import PADDING_LOGIT
 from ernie_vil_ft.formats.model_folder import open_model_folder
+from ernie_vil_ft.model.dual_encoder import Tower
 from ernie_vil_ft.model.export_source import SteadyNorm, patch_tokens
 from ernie_vil_ft.model.runtime import use_device
 from ernie_vil_ft.model.storage import load_encoder
@@ -27,12 +27,12 @@ from ernie_vil_ft.model.storage import load_encoder
 class _ImageTower(paddle.nn.Layer):
     """From pixels to unit vectors. Only the class token leaves the tower, so the last block computes only that."""
 
-    def __init__(self, tower: Any) -> None:
+    def __init__(self, tower: Tower) -> None:
         super().__init__()
-        self.tower = tower
-        self.first_norm = SteadyNorm(tower)
-        self.blocks = paddle.nn.LayerList(list(tower.transformer.layers)[:-1])
-        self.last_block = tower.transformer.layers[-1]
+        self.tower = tower.module
+        self.first_norm = SteadyNorm(tower.module)
+        self.blocks = paddle.nn.LayerList(tower.blocks[:-1])
+        self.last_block = tower.blocks[-1]
 
     def forward(self, inputs: paddle.Tensor) -> paddle.Tensor:
         states = self.first_norm(patch_tokens(self.tower, inputs))
@@ -48,11 +48,11 @@ class _ImageTower(paddle.nn.Layer):
 class _TextTower(paddle.nn.Layer):
     """From token ids to unit vectors. Its last block, too, computes only the first token."""
 
-    def __init__(self, tower: Any) -> None:
+    def __init__(self, tower: Tower) -> None:
         super().__init__()
-        self.tower = tower
-        self.blocks = paddle.nn.LayerList(list(tower.encoder.layers)[:-1])
-        self.last_block = tower.encoder.layers[-1]
+        self.tower = tower.module
+        self.blocks = paddle.nn.LayerList(tower.blocks[:-1])
+        self.last_block = tower.blocks[-1]
 
     def forward(self, inputs: paddle.Tensor) -> paddle.Tensor:
         mask = (inputs == self.tower.pad_token_id).astype("float32").unsqueeze([1, 2]) * PADDING_LOGIT
@@ -86,10 +86,10 @@ def main() -> None:
     if "image" in towers:
         side = encoder.images.crop
         pixels = InputSpec([None, 3, side, side], "float32", "pixel_values")
-        _save(_ImageTower(encoder.network.image.module), pixels, Path(output, "image_tower"))
+        _save(_ImageTower(encoder.network.image), pixels, Path(output, "image_tower"))
     if "text" in towers:
         ids = InputSpec([None, None], "int64", "input_ids")
-        _save(_TextTower(encoder.network.text.module), ids, Path(output, "text_tower"))
+        _save(_TextTower(encoder.network.text), ids, Path(output, "text_tower"))
 
 
 if __name__ == "__main__":

@@ -11,8 +11,7 @@ from ernie_vil_ft.evaluation.seen import seen_by
 from ernie_vil_ft.formats.run_record import RECORD_NAME
 from ernie_vil_ft.formats.trust_file import TRUST, SeenImages, nothing_seen
 from ernie_vil_ft.model.encoder import PaddleEncoder
-from ernie_vil_ft.model.storage import load_encoder
-from ernie_vil_ft.model.tiny import build_tiny
+from ernie_vil_ft.model.storage import build_tiny, load_encoder
 from ernie_vil_ft.model.tuning import prepare_for_tuning
 from ernie_vil_ft.preflight.plan import Plan
 

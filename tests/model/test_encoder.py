@@ -3,7 +3,7 @@ import paddle
 import pytest
 
 from ernie_vil_ft.core.vectors import l2_normalize
-from ernie_vil_ft.model.tiny import build_tiny
+from ernie_vil_ft.model.storage import build_tiny
 
 TEXTS = ["一只猫在草地上跑", "狗", "a red apple", "猫"]
 

@@ -3,7 +3,7 @@ import paddle
 import pytest
 
 from ernie_vil_ft.model.export_source import SteadyNorm, float64_norm, patch_tokens
-from ernie_vil_ft.model.tiny import build_tiny
+from ernie_vil_ft.model.storage import build_tiny
 
 
 def outputs(offset, scale=1.0):

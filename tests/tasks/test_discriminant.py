@@ -7,7 +7,7 @@ from ernie_vil_ft import convert, load, train
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import l2_normalize
 from ernie_vil_ft.data.split import Sample, Split
-from ernie_vil_ft.model.tiny import build_tiny
+from ernie_vil_ft.model.storage import build_tiny
 from ernie_vil_ft.tasks.discriminant import (
     LabelledVectors,
     discriminant,

@@ -11,7 +11,7 @@ from ernie_vil_ft.core.vectors import l2_normalize
 from ernie_vil_ft.data.sampler import BatchSampler
 from ernie_vil_ft.inference.samples import embed_samples
 from ernie_vil_ft.media.preprocess import center_crop, normalize
-from ernie_vil_ft.model.tiny import build_tiny
+from ernie_vil_ft.model.storage import build_tiny
 from ernie_vil_ft.training.dataloader import TrainingSet
 from runs import encoder_of
 from support import INPUTS, make_classes, open_split

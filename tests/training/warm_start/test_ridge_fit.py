@@ -6,7 +6,7 @@ import pytest
 from ernie_vil_ft import train
 from ernie_vil_ft.core.vectors import l2_normalize
 from ernie_vil_ft.data.split import Sample, Split
-from ernie_vil_ft.model.tiny import build_tiny
+from ernie_vil_ft.model.storage import build_tiny
 from ernie_vil_ft.tasks.captions import retrieval_scores
 from ernie_vil_ft.training.warm_start.ridge_fit import regress_pooler
 from runs import changed_weights
