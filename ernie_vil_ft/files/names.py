@@ -23,7 +23,7 @@ def readable_names(names: Iterable[str], encoding: str | None = None) -> dict[st
         return {}
     garbled = [name for name in foreign if _UNDECODED_BYTES.search(name) or not _CHINESE.search(name)]
     raws = {name: name.encode("utf-8", "surrogateescape") for name in garbled}
-    encoding = encoding or guess_encoding(b"\n".join(raws.values())) or "utf-8"
+    encoding = encoding or guess_encoding(raws.values())
     return {name: raw.decode(encoding, "backslashreplace") for name, raw in raws.items()}
 
 

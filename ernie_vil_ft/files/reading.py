@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import math
 import re
@@ -13,30 +12,20 @@ from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import some
 
 MAX_TEXT_BYTES = 512 << 20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# More candidates make short GBK texts come out wrong.
-_ENCODINGS = ["utf_8", "gb18030"]
-_UNMARKED_UTF16 = ["utf_16_le", "utf_16_be"]
 _LINES_SHOWN = 3
-
 _READ_SIZE = 1 << 20
 
 
-def guess_encoding(raw: bytes) -> str | None:
-    """The name of the encoding that reads `raw`, or None if it is neither Unicode nor GBK."""
-    from charset_normalizer import from_bytes  # Late, for a quick --help.
+def guess_encoding(raws: Iterable[bytes]) -> str:
+    """The encoding that texts with no byte-order mark share: GB18030 if only that reads them all, and else UTF-8.
 
-    # Almost any bytes decode as UTF-16, but its delimiters and line ends hold a 0.
-    candidates = _ENCODINGS + _UNMARKED_UTF16 if b"\0" in raw else _ENCODINGS
-    matches = from_bytes(raw, cp_isolation=candidates, threshold=float("inf"), preemptive_behaviour=False)
-    # The library ranks by how tidy the text looks, which can put GBK above valid UTF-8 that has symbols.
-    return min((match.encoding for match in matches), key=lambda name: name != "utf_8", default=None)
+    A short text alone cannot tell: 猫 in GBK is also valid UTF-8.
+    """
+    from bs4 import UnicodeDammit  # Late, for a quick --help.
+
+    # Latin-1 takes any bytes, so the library never goes on to a charset named in the text, or to an installed detector.
+    guess = UnicodeDammit(b"\n".join(raws) + b"\n", user_encodings=["utf-8", "gb18030", "latin-1"])
+    return "gb18030" if guess.original_encoding == "gb18030" else "utf-8"
 
 
 def is_encoding(name: str) -> bool:
@@ -49,15 +38,15 @@ def is_encoding(name: str) -> bool:
 
 
 def read_text(path: Path, encoding: str | None = None, diagnostics: Diagnostics | None = None) -> str:
-    """The text of a user's file, with "\\n" as its line end. See `decode_together` for the encoding."""
+    """The text of a user's file, with "\\n" as its line end. See `shared_encoding` for the encoding."""
     return read_texts([path], encoding, diagnostics)[path]
 
 
 def read_texts(paths: Iterable[Path], encoding: str | None, diagnostics: Diagnostics | None) -> dict[Path, str]:
     """The texts of files that belong together, and so share an encoding."""
-    paths = list(paths)
-    texts = decode_together({str(path): read_bytes(path) for path in paths}, encoding, diagnostics)
-    return {path: texts[str(path)] for path in paths}
+    raws = {str(path): read_bytes(path) for path in paths}
+    encoding = shared_encoding(raws, encoding, diagnostics)
+    return {Path(place): decode_text(place, raw, encoding) for place, raw in raws.items()}
 
 
 def read_bytes(path: Path) -> bytes:
@@ -89,12 +78,8 @@ def unreadable_file(path: Path, error: OSError) -> InputError:
     )
 
 
-def decode_together(raws: Mapping[str, bytes], encoding: str | None, diagnostics: Diagnostics | None) -> dict[str, str]:
-    """Decode texts, given by their places, in one encoding: `encoding`, or else a guess over all of them.
-
-    A short text alone cannot tell: 猫 in GBK is also valid UTF-8. A text with a byte-order mark names its own
-    encoding. A guess that is not Unicode adds a warning to `diagnostics`.
-    """
+def shared_encoding(raws: Mapping[str, bytes], encoding: str | None, diagnostics: Diagnostics | None) -> str:
+    """The encoding of texts, given by their places: `encoding`, or else a guess, which adds a warning if it is GBK."""
     if encoding and not is_encoding(encoding):
         raise input_error(
             "unknown-encoding",
@@ -103,41 +88,49 @@ def decode_together(raws: Mapping[str, bytes], encoding: str | None, diagnostics
             settings=["encoding"],
             encoding=encoding,
         )
-    unmarked = {place: raw for place, raw in raws.items() if not raw.startswith(tuple(_MARKS))}
-    # Two line ends, so that UTF-16 stays in step.
-    shared = encoding or guess_encoding(b"\n\n".join(unmarked.values())) or "utf-8"
-    texts = {}
-    for place, raw in raws.items():
-        marked = (name for mark, name in _MARKS.items() if raw.startswith(mark))
-        texts[place] = _decode(place, raw, next(marked, shared))
-    if diagnostics and not encoding and shared == "gb18030":
-        _warn_of_guess({place: texts[place] for place in unmarked}, shared, diagnostics)
-    return texts
+    if encoding:
+        return encoding
+    unmarked = {place: raw for place, raw in raws.items() if not _marked_encoding(raw)}
+    encoding = guess_encoding(unmarked.values())
+    if diagnostics and encoding != "utf-8":
+        _warn_of_guess({place: raw.decode(encoding) for place, raw in unmarked.items()}, diagnostics)
+    return encoding
 
 
-def _decode(place: str, raw: bytes, encoding: str) -> str:
+def decode_text(place: str, raw: bytes, encoding: str) -> str:
+    """The text of `raw`, in the encoding that its byte-order mark names, or else in `encoding`."""
+    encoding = _marked_encoding(raw) or encoding
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
-        raise input_error(
-            "undecodable-text",
-            "{place}, line {line}: the bytes {found} are not {encoding}.",
-            fix='save the file as UTF-8 ("CSV UTF-8" in Excel), or name the right encoding with --encoding.',
-            place=place,
-            line=raw[: error.start].count(b"\n") + 1,
-            found=repr(raw[error.start : error.end + 2]),
-            encoding=_spelt(encoding),
-        ) from error
-    # Files joined end to end have a byte-order mark at each joint, exports pad with NUL, and DOS ends with Ctrl-Z.
-    text = text.replace("\ufeff", "").replace("\0", "").rstrip("\x1a")
+        before = raw[: error.start].decode(encoding, "replace")
+        raise _undecodable(place, before, raw[error.start : error.end + 2], encoding) from error
+    # Files joined end to end have a byte-order mark at each joint, and some exports end with NULs or with Ctrl-Z.
+    text = text.replace("\ufeff", "").rstrip("\0\x1a")
+    if "\0" in text:  # As in UTF-16 with no mark, which can pass for UTF-8.
+        raise _undecodable(place, text.partition("\0")[0], b"\0", encoding)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _spelt(encoding: str) -> str:
-    return encoding.upper().replace("_", "-")
+def _marked_encoding(raw: bytes) -> str | None:
+    from bs4.dammit import EncodingDetector
+
+    return EncodingDetector.strip_byte_order_mark(raw[:4])[1]
 
 
-def _warn_of_guess(texts: Mapping[str, str], encoding: str, diagnostics: Diagnostics) -> None:
+def _undecodable(place: str, text_before: str, found: bytes, encoding: str) -> InputError:
+    return input_error(
+        "undecodable-text",
+        "{place}, line {line}: the bytes {found} are not {encoding}.",
+        fix='save the file as UTF-8 ("CSV UTF-8" in Excel), or name the right encoding with --encoding.',
+        place=place,
+        line=text_before.count("\n") + 1,
+        found=repr(found),
+        encoding=encoding.upper(),
+    )
+
+
+def _warn_of_guess(texts: Mapping[str, str], diagnostics: Diagnostics) -> None:
     places = [place for place, text in texts.items() if not text.isascii()]
     lines = [line for place in places for line in texts[place].split("\n") if not line.isascii()]
     # From all through the text, in case only a part of it is in another encoding.
@@ -147,7 +140,7 @@ def _warn_of_guess(texts: Mapping[str, str], encoding: str, diagnostics: Diagnos
         "The text of {places} is not UTF-8, and was read as {encoding} (GBK): {lines}. "
         "If that is garbled, name the right encoding, as in --encoding big5, or save the text as UTF-8.",
         places=some(places, limit=3),
-        encoding=_spelt(encoding),
+        encoding="GB18030",
         lines=some(f'"{_excerpt(line)}"' for line in spread),
     )
 

@@ -24,7 +24,7 @@ def convert_with(source, text, encoding="utf-8"):
         "folder,name\r\n001, 苹果\r\n\r\n002,香蕉\r\n,\r\n",
         "类别表\n\n文件夹;名称\n001;苹果\n002;香蕉\n",
         "# from the shop\n001\t苹果\n002\t香蕉\n",
-        "name,count,folder\n苹果,6,001\0\n香蕉,6,002\n",
+        "name,count,folder\n苹果,6,001\n香蕉,6,002\n\0",
         "001 苹果\n002 香蕉\n",
         "001，苹果\n002，香蕉\n",
         '"1","苹果",\n"2","香蕉",\n',
@@ -47,6 +47,7 @@ def test_every_usual_form_gives_the_same_names(numbered, text, encoding):
     ("text", "words"),
     [
         ("001,苹果\n002\n", "line 2"),
+        ("001,苹果\0\n002,香蕉\n", "line 1: the bytes"),
         ("001,苹果\n001,梨\n", 'both "苹果" and "梨"'),
         ("001,苹果\n002,苹果\n", "could not tell them apart"),
         ("cat,猫\n", "names none of the class folders"),

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.files.reading import decode_together, read_text
+from ernie_vil_ft.files.reading import read_text, read_texts
 from support import refused, write_text
 
 WORDS = ["猫", "小狗", "苹果", "一只橘猫在睡觉", "café", "20°C", "😀", "★☆", "ｆｕｌｌ", "Привет", "€", "cat"]
@@ -14,7 +14,10 @@ lines = st.lists(st.sampled_from(WORDS), min_size=1, max_size=5).map("\n".join)
 
 def decoded(*raws, encoding=None):
     diagnostics = Diagnostics()
-    texts = decode_together({f"{number}.txt": raw for number, raw in enumerate(raws)}, encoding, diagnostics)
+    paths = [Path(f"{number}.txt") for number in range(len(raws))]
+    for path, raw in zip(paths, raws):
+        path.write_bytes(raw)
+    texts = read_texts(paths, encoding, diagnostics)
     return list(texts.values()), diagnostics.warnings
 
 
@@ -23,10 +26,32 @@ def test_unicode_is_read_with_no_warning(text, encoding):
     assert decoded(text.encode(encoding)) == ([text], [])
 
 
-@given(lines, st.sampled_from(["gb18030", "utf-16-le", "utf-16-be"]))
-def test_a_table_with_no_byte_order_mark_is_read(text, encoding):
+@given(lines)
+def test_a_table_in_gbk_is_read(text):
     table = "图片,描述\n" + "".join(f"1.jpg,{line}\n" for line in text.split("\n"))
-    assert decoded(table.encode(encoding))[0] == [table]
+    assert decoded(table.encode("gb18030"))[0] == [table]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("table", ["image,text\n1.jpg,一个", "image,text\n1.jpg,猫"])
+def test_utf16_with_no_byte_order_mark_needs_the_flag(table, encoding):
+    assert "--encoding" in refused(decoded, table.encode(encoding))
+    assert decoded(table.encode(encoding), encoding=encoding) == ([table], [])
+
+
+def test_an_encoding_that_the_text_names_is_not_obeyed():
+    start = '<?xml version="1.0" encoding="cp1252"?><meta charset="cp1252">\n'
+    assert decoded(f"{start}小狗".encode("gbk"))[0] == [f"{start}小狗"]
+    assert "line 2: the bytes" in refused(decoded, f"{start}café\n".encode("cp1252"))
+
+
+def test_damage_after_a_byte_order_mark_is_not_read_as_gbk():
+    assert "line 2: the bytes" in refused(decoded, "a\n".encode("utf-8-sig") + "小狗".encode("gbk"))
+
+
+def test_an_empty_file_is_read_in_silence(caplog):
+    assert decoded(b"") == ([""], [])
+    assert not caplog.records
 
 
 def test_short_texts_share_one_guess():

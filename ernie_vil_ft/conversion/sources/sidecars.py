@@ -12,7 +12,7 @@ from ernie_vil_ft.conversion.source import Contents, Source
 from ernie_vil_ft.conversion.sources.pairs import Pairs
 from ernie_vil_ft.core.errors import InputError
 from ernie_vil_ft.core.messages import Message, message
-from ernie_vil_ft.files.reading import decode_together, read_bytes
+from ernie_vil_ft.files.reading import decode_text, read_bytes, shared_encoding
 from ernie_vil_ft.files.walk import Parts
 from ernie_vil_ft.tables.cells import BadRow, captions_in
 from ernie_vil_ft.tables.split_names import first_split
@@ -79,13 +79,11 @@ def read_sidecars(source: Source, contents: Contents) -> Listing:
 
 def decode_captions(raws: Mapping[str, bytes], source: Source) -> dict[str, str | Message]:
     """The text of each caption file, by its place, or the reason why it has none."""
-    encoding = source.settings.encoding
-    with suppress(InputError):  # Then no one encoding reads them all, and the next lines find the odd ones.
-        return dict(decode_together(raws, encoding, source.diagnostics))
+    encoding = shared_encoding(raws, source.settings.encoding, source.diagnostics)
     texts: dict[str, str | Message] = {}
     for place, raw in raws.items():
         try:
-            texts.update(decode_together({place: raw}, encoding or "utf-8", None))
+            texts[place] = decode_text(place, raw, encoding)
         except InputError as error:
             texts[place] = _unreadable(error)
     return texts

@@ -56,7 +56,7 @@ def convert_text(text, name="table.csv", encoding="utf-8", **flags):
     return convert(write_text(Path("set", name), text, encoding), **{"valid_fraction": 0, **flags})
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
 @pytest.mark.parametrize("delimiter", ",;\t")
 @pytest.mark.parametrize("above", [[], [["图片清单, 2026"], [], ["", ""]]])
 def test_encodings_delimiters_and_titles_give_the_same_pairs(encoding, delimiter, above):
