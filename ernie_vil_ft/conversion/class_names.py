@@ -14,7 +14,7 @@ from ernie_vil_ft.core.messages import Message, message, some
 from ernie_vil_ft.core.prompts import ClassPrompts, name_from_label
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.files.reading import read_text
-from ernie_vil_ft.tables.delimited import Row, split_rows
+from ernie_vil_ft.tables.delimited import Row, split_rows, trial_rows
 from ernie_vil_ft.tables.json_rows import json_values
 from ernie_vil_ft.tables.table import line_place
 
@@ -168,8 +168,8 @@ def _rows(path: Path, encoding: str | None, diagnostics: Diagnostics) -> list[Ro
     text = read_text(path, encoding, diagnostics)
     if text.lstrip().startswith("{"):
         return _json_pairs(text, path)
-    readings = (list(split_rows(text, delimiter)) for delimiter in _DELIMITERS)
-    rows = max(readings, key=lambda rows: sum(len(cells) > 1 for _, cells in rows))
+    delimiter = max(_DELIMITERS, key=lambda delimiter: sum(len(cells) > 1 for cells in trial_rows(text, delimiter)))
+    rows = split_rows(text, delimiter, path)
     if all(len(cells) == 1 for _, cells in rows):
         return [(line, cells[0].split(maxsplit=1)) for line, cells in rows]
     margin = min(_empty_cells_before(cells) for _, cells in rows)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -99,9 +98,6 @@ def _too_large(name: str) -> InputError:
 
 def _entries(text: str, name: str) -> list[tuple[yaml.Node, yaml.Node]]:
     """The keys of the file with their values, as YAML nodes, which know their lines."""
-    # Recipes may have a tab or a no-break space for a space, and a Chinese colon after a key. YAML has neither.
-    text = re.sub("[\t\xa0]", " ", text)
-    text = re.sub(r"(?m)^( *[\w-]+) *： *", r"\1: ", text)
     try:
         _check_depth(text, name)
         root = yaml.compose(text, Loader=yaml.SafeLoader)
@@ -151,7 +147,8 @@ def _not_yaml(name: str, line: int, reason: str | None) -> InputError:
     return input_error(
         "recipe-not-yaml",
         "{recipe}, line {line}: this is not YAML ({reason}).",
-        fix='write one "key: value" on each line, with a space after the colon. Put a Windows path in single quotes.',
+        fix='write one "key: value" on each line, with an English colon, a space, and no tabs. '
+        "Put a Windows path in single quotes.",
         recipe=name,
         line=line,
         reason=reason,
@@ -159,7 +156,7 @@ def _not_yaml(name: str, line: int, reason: str | None) -> InputError:
 
 
 def _one_key_a_line() -> Message:
-    return message("one-key-a-line", 'write one "key: value" on each line, with a space after the colon.')
+    return message("one-key-a-line", 'write one "key: value" on each line, with an English colon and a space.')
 
 
 def _line_of(mark: Any) -> int:

@@ -1,52 +1,80 @@
-"""Splits delimited text into rows, as people and spreadsheets write it."""
+"""Splits delimited text into rows, with the csv module."""
 
 from __future__ import annotations
 
 import csv
-import re
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ernie_vil_ft.core.errors import InputError, input_error
+from ernie_vil_ft.core.messages import Message, message
+from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES
+from ernie_vil_ft.tables.table import line_place
 
 Row = tuple[int, list[str]]
-_FILE_NAME = re.compile(r"\.(jpe?g|png|webp|bmp|gif|tiff?|heic|avif|mp4|mov|mkv|webm|avi)\b", re.IGNORECASE)
 
 
-def split_rows(text: str, delimiter: str) -> Iterator[Row]:
-    """The rows that are not blank, each with the number of its first line."""
-    lines = text.split("\n")
-    start = 0
-    while start < len(lines):
-        cells, length = _next_row(lines, start, delimiter)
-        cells = [cell.strip() for cell in cells]
-        if any(cells):
-            yield start + 1, cells
-        start += length
+def trial_rows(text: str, delimiter: str) -> Iterator[list[str]]:
+    """The rows that are not blank, read laxly, to judge whether this is the text's delimiter."""
+    with suppress(csv.Error):  # If it is, `split_rows` reports the fault.
+        yield from filter(any, csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True))
 
 
-def _next_row(lines: list[str], start: int, delimiter: str) -> tuple[list[str], int]:
-    """The cells of the row at `start`, and the number of lines that it takes."""
-    following = (lines[index] + "\n" for index in range(start, len(lines)))
-    reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True, strict=True)
+def split_rows(text: str, delimiter: str, path: Path) -> list[Row]:
+    """The rows that are not blank, each with the number of its first line. Raises InputError."""
     try:
-        cells = next(reader)
-    except csv.Error:
-        return _split_loosely(lines[start], delimiter), 1
-    if reader.line_num > 1 and _swallows_rows(lines[start : start + reader.line_num], cells, delimiter):
-        return _split_loosely(lines[start], delimiter), 1
-    return cells, reader.line_num
+        return _rows(text, delimiter, path, has_quoting=True)
+    except InputError:
+        if delimiter != "\t":
+            raise
+    # Spreadsheets quote tab-separated cells. Most programs do not, and then a quote is part of the caption.
+    return _rows(text, delimiter, path, has_quoting=False)
 
 
-def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
-    """Whether a stray quote, and not a line break in a caption, joined these lines."""
-    if not _FILE_NAME.search(lines[0]) or not any(map(_FILE_NAME.search, lines[1:])):
-        return False
-    return any("\n" in cell and delimiter in cell for cell in cells)
+def _rows(text: str, delimiter: str, path: Path, has_quoting: bool) -> list[Row]:
+    quoting = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
+    reader = csv.reader(_lines(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+    rows = []
+    line = 1
+    try:
+        for written in reader:
+            cells = [cell.strip() for cell in written]
+            if reader.line_num > line and _holds_other_rows(cells, delimiter):
+                cause = message("quote-joins-rows", "a quote joins the rows up to line {end}", end=reader.line_num)
+                raise _not_csv(path, line, cause)
+            if any(cells):
+                rows.append((line, cells))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise _not_csv(path, line, str(error)) from error
+    return rows
 
 
-def _split_loosely(line: str, delimiter: str) -> list[str]:
-    """Split a line that was written with no CSV quoting, in which a caption may start with a quote.
+def _lines(text: str) -> Iterator[str]:
+    """Not splitlines, which also breaks at characters that a caption may hold, such as U+2028."""
+    return (line + "\n" for line in text.split("\n"))
 
-    The csv module would drop that quote, or run on into the next rows. Here only quotes around a whole cell go.
-    """
-    gap = re.escape(delimiter)
-    cells = re.findall(rf' *"((?:[^"]|"")*)" *{gap}|([^{gap}]*){gap}', line + delimiter)
-    return [plain or quoted.replace('""', '"') for quoted, plain in cells]
+
+def _holds_other_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether the lines of a cell look like rows, by a file name or an id. Two stray quotes make such a valid cell."""
+    for cell in cells:
+        lines = cell.split("\n")
+        for number, line in enumerate(lines):
+            pieces = [piece.strip().lower() for piece in line.split(delimiter)]
+            names_file = any(piece.endswith(tuple(MEDIA_SUFFIXES)) for piece in pieces)
+            starts_with_id = number > 0 and cells[0].isdecimal() and pieces[0].isdecimal()
+            if len(lines) > 1 and len(pieces) > 1 and (names_file or starts_with_id):
+                return True
+    return False
+
+
+def _not_csv(path: Path, line: int, cause: str | Message) -> InputError:
+    return input_error(
+        "invalid-csv",
+        "{place}: not valid CSV ({cause}).",
+        fix='close each quote, and double a quote that is part of the text, as in "a ""big"" cat". '
+        "Or save the table as .xlsx.",
+        place=line_place(path, line),
+        cause=cause,
+    )

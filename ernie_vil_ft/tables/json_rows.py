@@ -82,8 +82,7 @@ def _lines(text: str, path: Path) -> list[TableRow]:
             continue
         place = line_place(path, number)
         try:
-            # Lines that were cut out of an array end with a comma.
-            value = _DECODER.decode(line.strip().removesuffix(","))
+            value = _DECODER.decode(line.strip())
         except ValueError as error:
             rows.append(TableRow(place, {}, _syntax_fault(error), number))
             continue

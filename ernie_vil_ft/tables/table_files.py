@@ -12,7 +12,7 @@ from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.files.reading import read_texts, unreadable_file
 from ernie_vil_ft.tables.arrow_tables import open_arrow_table, open_parquet_table
 from ernie_vil_ft.tables.columns import Chosen
-from ernie_vil_ft.tables.delimited import split_rows
+from ernie_vil_ft.tables.delimited import split_rows, trial_rows
 from ernie_vil_ft.tables.header import HEADER_WITHIN, header_merit, under_header
 from ernie_vil_ft.tables.json_rows import json_rows
 from ernie_vil_ft.tables.table import Table
@@ -81,8 +81,8 @@ def _text_table(text: str, path: Path, chosen: Chosen) -> Table:
         return Table(str(path), list(columns), rows)
 
     def merit(delimiter: str) -> tuple[int, int]:
-        head = islice(split_rows(text, delimiter), HEADER_WITHIN)
-        return max((header_merit(cells, chosen) for _, cells in head), default=(0, 0))
+        head = islice(trial_rows(text, delimiter), HEADER_WITHIN)
+        return max((header_merit(cells, chosen) for cells in head), default=(0, 0))
 
     delimiter = max(_DELIMITERS, key=merit)
-    return under_header(str(path), list(split_rows(text, delimiter)), chosen)
+    return under_header(str(path), split_rows(text, delimiter, path), chosen)

@@ -32,8 +32,8 @@ def settings_from(text, encoding="utf-8", **flags):
     [
         (TEXT, "utf-8"),
         (TEXT.replace("\n", "\r\n"), "utf-8-sig"),
-        (TEXT.replace(": ", ":\t"), "utf-16"),
-        (TEXT.replace(": ", "："), "gbk"),
+        (TEXT, "utf-16"),
+        (TEXT, "gbk"),
         ("---\n" + TEXT.replace(" [data]", "\n  - data").replace("2e-5", '"2E-5"'), "utf-8"),
     ],
 )
@@ -96,6 +96,9 @@ def test_every_fault_is_reported_with_its_line(data):
         ("seed: 1\nmodel tiny\ntune: full", "line 2: this is not YAML"),
         ("seed: 1\nmodel: 'tiny\ntune: full", "line 2: this is not YAML"),
         ("seed: 1\nmodel: tiny\n- data", "line 3: this is not YAML"),
+        ("seed: 1\nmodel:\ttiny", "line 2: this is not YAML"),
+        ("seed: 1\nmodel：tiny", "line 2: this is not YAML"),
+        ("seed：1", "with an English colon"),
         ("seed=1", "line 1: this is not a key with a value"),
         ("model: tiny\nconfig: other.yaml", "cannot name another"),
         ("model: tiny\nseed: !!python/object/apply:os.mkdir [made]", '"made" is not allowed'),

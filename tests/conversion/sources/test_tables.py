@@ -162,13 +162,32 @@ def test_columns_may_be_named_by_flags():
         ("image,caption,caption\npics/a.jpg,甲,乙", ["甲", "乙"]),
         ("image,captions\npics/a.jpg,\"['甲', '乙']\"", ["甲", "乙"]),
         ('image\tcaption\npics/a.jpg\t"甲"说\npics/a.jpg\t乙', ['"甲"说', "乙"]),
-        ('image,caption\npics/a.jpg,"甲\npics/a.jpg,乙"', ['"甲', '乙"']),
+        ('image\tcaption\npics/a.jpg\t"甲\npics/a.jpg\t乙"', ['"甲', '乙"']),
+        ('image,caption\npics/a.jpg,12" 唱片', ['12" 唱片']),
         ("sep=;\nimage;caption\npics/a.jpg;甲\nimage;caption\npics/a.jpg;NA", ["甲", "NA"]),
     ],
 )
 def test_captions_survive_odd_tables(text, captions):
     assert convert_text(text)["skipped"] == []
     assert pairs_in() == {"pics/a.jpg": captions}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'pics/a.jpg,"甲\npics/图.jpg,乙\n',
+        'pics/a.jpg,"甲\npics/图.jpg,"乙"\n',
+        'pics/a.jpg,"甲\npics/图.jpg,乙"\n',
+        '1,"甲\n2,乙"\n',
+        'pics/a.jpg,"甲"说\n',
+    ],
+)
+def test_a_stray_quote_is_an_error_at_its_line(rows):
+    assert "line 3: not valid CSV" in refused(convert_text, f"image,caption\npics/a.jpg,好\n{rows}")
+
+
+def test_json_lines_that_end_with_commas_are_an_error_at_the_first():
+    assert "line 1: not valid JSON" in refused(convert_text, ",\n".join(map(json.dumps, OBJECTS)), "table.jsonl")
 
 
 def test_each_bad_row_is_reported_with_its_line():
