@@ -101,11 +101,8 @@ class Manifest:
         return shards
 
     def write(self, path: Path) -> None:
-        """Write the oldest version that can hold it. A reader of version 1 would crop what should be padded."""
-        version = 1
-        if self.fit != "crop":
-            version = 2
-        content = {"format": FORMAT, "format_version": version, **asdict(self), **warned(self.warnings)}
+        """Write it, in FORMAT_VERSION."""
+        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self), **warned(self.warnings)}
         content["skipped"] = [_skipped_to_json(skipped) for skipped in self.skipped]
         content["warning_details"] = [warning.to_json() for warning in self.warnings]
         write_json(path, content)

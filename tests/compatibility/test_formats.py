@@ -64,12 +64,6 @@ def test_dataset_version_2():
     assert corrections == (AppliedCorrection("红/0.png", "keep", None), AppliedCorrection("蓝/4.png", "drop", None))
 
 
-def test_only_a_padded_dataset_needs_version_2(data):
-    assert '"format_version": 1' in (data / "manifest.json").read_text(encoding="utf-8")
-    Manifest.read(DATASET / "manifest.json").write(Path("again.json"))
-    assert '"format_version": 2' in Path("again.json").read_text(encoding="utf-8")
-
-
 def test_a_padded_model_with_trust_file_version_1():
     samples = open_split("train", DATASET).samples + open_split("valid", DATASET).samples
     blue = next(sample.image_bytes() for sample in samples if sample.image_id == "蓝/1.png")
