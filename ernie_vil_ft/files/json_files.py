@@ -29,6 +29,21 @@ def read_json_object(path: Path, fix: str | Message) -> dict[str, Any]:
     return content
 
 
+def read_versioned_json(path: Path, format_name: str, newest: int, fix: str | Message) -> dict[str, Any]:
+    """Read a file of the format `format_name`, in any version up to `newest`. `fix` is the advice if it is damaged."""
+    content = read_json_object(path, fix)
+    if content.get("format") != format_name:
+        raise input_error(
+            "foreign-json",
+            '{path} was not written by ernie-ft: its "format" is not "{format}".',
+            fix="pass another folder.",
+            path=path,
+            format=format_name,
+        )
+    require_known_version(path, content.get("format_version"), newest)
+    return content
+
+
 def write_json(path: Path, content: object) -> None:
     """Write indented JSON in UTF-8."""
     text = json.dumps(content, ensure_ascii=False, indent=2) + "\n"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import message, some
-from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.files.json_files import read_versioned_json, write_json
 from ernie_vil_ft.files.outputs import writing_folder
 from ernie_vil_ft.files.publish import READY
 from ernie_vil_ft.files.reading import sha256_of
@@ -63,11 +63,10 @@ def _own_files(folder: Path) -> list[str]:
     """People work in audit.csv, so a file is ours only while it is as we wrote it."""
     if not (folder / RECORD).is_file():
         return []
-    record = read_json_object(folder / RECORD, message("audit-elsewhere", "pass another folder as -o."))
-    checksums = record.get("files")
-    if record.get("format") != FORMAT or not isinstance(checksums, dict):
+    fix = message("audit-elsewhere", "pass another folder as -o.")
+    checksums = read_versioned_json(folder / RECORD, FORMAT, FORMAT_VERSION, fix).get("files")
+    if not isinstance(checksums, dict):
         return []
-    require_known_version(folder / RECORD, record.get("format_version"), FORMAT_VERSION)
     own = [RECORD]
     for name in (PAGE, TABLE):
         if (folder / name).is_file() and sha256_of(folder / name) == checksums.get(name):

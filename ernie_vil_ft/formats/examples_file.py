@@ -9,7 +9,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from ernie_vil_ft.core.messages import Text, message, translations_of
-from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.files.json_files import read_versioned_json, write_json
 from ernie_vil_ft.formats.results.scores import CoveragePoint
 from ernie_vil_ft.formats.run_folder import EXAMPLES
 
@@ -85,6 +85,5 @@ def _read(folder: Path) -> dict[str, Any]:
     path = folder / EXAMPLES
     if not path.exists():
         return {}
-    content = read_json_object(path, message("remove-examples", "remove it, for a report with no pictures."))
-    require_known_version(path, content.get("format_version"), FORMAT_VERSION)
-    return content
+    fix = message("remove-examples", "remove it, for a report with no pictures.")
+    return read_versioned_json(path, FORMAT, FORMAT_VERSION, fix)

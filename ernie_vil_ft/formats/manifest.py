@@ -10,7 +10,7 @@ from typing import Any
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, message, translations_of
 from ernie_vil_ft.core.prompts import ClassPrompts
-from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.files.json_files import read_versioned_json, write_json
 from ernie_vil_ft.formats.image_settings import Fit, fit_called
 from ernie_vil_ft.formats.results.common import SkippedFile, warned
 from ernie_vil_ft.formats.results.dataset import ClassSummary, DatasetSummary, SplitSummary
@@ -113,15 +113,7 @@ class Manifest:
         fix = message(
             "convert-again-elsewhere", "move {path} and its shards away, and run ernie-ft convert again.", path=path
         )
-        content = read_json_object(path, fix)
-        if content.get("format") != FORMAT:
-            raise input_error(
-                "foreign-manifest",
-                "{path} was not written by ernie-ft convert.",
-                fix="use another folder for the dataset.",
-                path=path,
-            )
-        require_known_version(path, content.get("format_version"), FORMAT_VERSION)
+        content = read_versioned_json(path, FORMAT, FORMAT_VERSION, fix)
         try:
             return cls(
                 source=content["source"],

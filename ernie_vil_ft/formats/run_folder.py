@@ -15,7 +15,7 @@ from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.text import shell_command
 from ernie_vil_ft.files.drafts import replacing_file
-from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.files.json_files import read_versioned_json, write_json
 from ernie_vil_ft.files.publish import READY
 from ernie_vil_ft.files.walk import is_clutter
 from ernie_vil_ft.formats.model_folder import MODEL_FILES
@@ -62,8 +62,7 @@ class Ledger:
         if not path.is_file():
             return None
         fix = message("remove-run-ledger", "remove that file. The model does not need it.")
-        content = read_json_object(path, fix)
-        require_known_version(path, content.get("format_version"), _LEDGER_VERSION)
+        content = read_versioned_json(path, _LEDGER_FORMAT, _LEDGER_VERSION, fix)
         files = content.get("files")
         # The files that it lists get deleted, so none may lie outside the folder.
         if not isinstance(files, list) or any(name != Path(str(name)).name for name in files):
