@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import IO
 
 from ernie_vil_ft.conversion.records import Fetch
-from ernie_vil_ft.core.errors import Diagnostics, input_error
+from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.data.folder import DataFolder
 from ernie_vil_ft.files.drafts import require_writable_folder
-from ernie_vil_ft.files.outputs import DISK_FULL
+from ernie_vil_ft.files.outputs import full_disk_reported
 
 
 class Workspace:
@@ -76,19 +77,12 @@ def open_workspace(output: Path, is_dry_run: bool, diagnostics: Diagnostics) -> 
         folder.require_replaceable()
         if not is_dry_run:
             writable = nearest
-    try:
-        with ExitStack() as stack:
-            yield Workspace(folder, writable, stack)
-    except OSError as error:
-        if error.errno not in DISK_FULL:
-            raise
-        raise input_error(
-            "no-room-for-dataset",
-            "There is no room in {folder}: {cause}. Nothing there was changed.",
-            fix="free some space, lower --image-size, or pass a folder on another disk as -o.",
-            folder=output,
-            cause=error.strerror,
-        ) from error
+    fix = message(
+        "make-room-for-dataset",
+        "free some space, lower --image-size, or pass a folder on another disk as -o. Nothing was changed.",
+    )
+    with full_disk_reported(output, fix), ExitStack() as stack:
+        yield Workspace(folder, writable, stack)
 
 
 def _nothing() -> bytes:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Callable
 
 from ernie_vil_ft.core.errors import input_error
+from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.files.drafts import replacing_file, require_writable_folder, sole_writer
 from ernie_vil_ft.files.publish import finish_publishing, publishing
 
@@ -71,8 +72,8 @@ def writing_folder(
 
 
 @contextmanager
-def full_disk_reported(folder: Path) -> Iterator[None]:
-    """Turn a full disk, met while writing to `folder`, into an InputError."""
+def full_disk_reported(folder: Path, fix: Message | None = None) -> Iterator[None]:
+    """Turn a full disk, met while writing to `folder`, into an InputError. `fix` replaces the plain advice."""
     try:
         yield
     except OSError as error:
@@ -81,7 +82,7 @@ def full_disk_reported(folder: Path) -> Iterator[None]:
         raise input_error(
             "no-room",
             "There is no room in {folder}: {cause}.",
-            fix="free some space.",
+            fix=fix or message("free-some-space", "free some space."),
             folder=folder,
             cause=error.strerror,
         ) from error

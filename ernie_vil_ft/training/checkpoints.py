@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from typing import Callable
 
 from safetensors import SafetensorError
 
-from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.files.outputs import DISK_FULL
+from ernie_vil_ft.core.messages import message
+from ernie_vil_ft.files.outputs import full_disk_reported
 from ernie_vil_ft.files.publish import discard_subfolder, publishing, publishing_subfolder
 from ernie_vil_ft.formats.model_folder import CONFIG
 from ernie_vil_ft.formats.run_folder import (
@@ -104,16 +105,13 @@ def writing_final_model(output: Path) -> Iterator[Path]:
 @contextmanager
 def naming_a_full_disk(output: Path) -> Iterator[None]:
     """Turn a full disk into an InputError that says how to go on."""
-    try:
-        yield
-    except (OSError, SafetensorError) as error:
-        if isinstance(error, OSError) and error.errno not in DISK_FULL:
-            raise
-        raise input_error(
-            "run-disk-full",
-            "The run cannot be written to {output}: {cause}. Checkpoints so far are kept.",
-            fix="free some disk space. Then go on from the last checkpoint, if there is one: {command}",
-            output=output,
-            cause=error,
-            command=resume_command(output),
-        ) from error
+    fix = message(
+        "make-room-and-resume",
+        "free some space. Checkpoints so far are kept. To go on from the last, if there is one: {command}",
+        command=resume_command(output),
+    )
+    with full_disk_reported(output, fix):
+        try:
+            yield
+        except SafetensorError as error:  # How safetensors reports a failed write.
+            raise OSError(errno.ENOSPC, str(error)) from error
