@@ -2,36 +2,24 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, message
+from ernie_vil_ft.system.child import run_child
 from ernie_vil_ft.system.devices import gpu_fix, libraries_fix
 from ernie_vil_ft.system.hardware import gpus_of
 from ernie_vil_ft.system.machine import Machine, this_machine
 from ernie_vil_ft.system.paddle_wheels import fitting_wheel
 
 _LIMIT_SECONDS = 600
-_LINES_SHOWN = 12
 
 
 def require_self_test(device: str, processes: int = 1) -> None:
     """Raise an InputError, with the fix for this machine, unless Paddle loads and computes on `device`."""
-    # The same modules as this process finds, also where a program has changed sys.path.
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONIOENCODING": "utf-8"}
     try:
-        trial = subprocess.run(
-            [sys.executable, "-m", "ernie_vil_ft.jobs.self_test", device],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_LIMIT_SECONDS,
-        )
+        status, output = run_child(__name__, device, seconds=_LIMIT_SECONDS)
     except subprocess.TimeoutExpired:
         raise input_error(
             "self-test-hangs",
@@ -40,16 +28,15 @@ def require_self_test(device: str, processes: int = 1) -> None:
             device=device,
             seconds=_LIMIT_SECONDS,
         ) from None
-    if trial.returncode:
-        lines = [line for line in trial.stdout.splitlines() if line.strip()]
+    if status:
         raise input_error(
             "self-test-failed",
             "Paddle is installed, but fails on the {device} (exit status {status}).",
             detail="{output}",
             fix=self_test_fix(device, _machine(device, processes)),
             device=device,
-            status=trial.returncode,
-            output="\n".join(lines[-_LINES_SHOWN:]),
+            status=status,
+            output=output,
         )
 
 
@@ -73,15 +60,12 @@ def self_test_fix(device: str, machine: Machine) -> Message:
     )
 
 
-def _main(device: str) -> None:
+def main() -> None:
+    """Compute on the device that the command line names."""
     try:
         from ernie_vil_ft.model.runtime import self_test
 
-        self_test(device)
+        self_test(sys.argv[1])
     except Exception as error:  # noqa: BLE001  The parent reports it, without the traceback.
         cause = error.__cause__ or error
         sys.exit(f"{type(cause).__name__}: {cause}")
-
-
-if __name__ == "__main__":
-    _main(sys.argv[1])

@@ -6,7 +6,6 @@ import base64
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import threading
 from contextlib import suppress
@@ -16,9 +15,7 @@ from pathlib import Path
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.media.unreadable import EMPTY_FILE, UnreadableMedia, open_regular_file
-
-# The parent's own copy of the package, wherever that is, and never one in the working folder.
-_START = "import sys; sys.path[:] = sys.argv[1:]; from ernie_vil_ft.media.video_worker import main; main()"
+from ernie_vil_ft.system.child import child_command, last_lines
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class _Worker:
     def __init__(self) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the process does.
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _START, *sys.path],
+            child_command("ernie_vil_ft.media.video_worker"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -86,11 +83,11 @@ class _Worker:
         self.process.kill()
         status = self.process.wait()
         self._errors.seek(0)
-        last_lines = self._errors.read().decode(errors="replace").strip().splitlines()[-1:]
+        last_line = last_lines(self._errors.read(), count=1)
         for stream in (self._requests, self._answers, self._errors):
             with suppress(OSError):  # Closing flushes a request that it never read.
                 stream.close()
-        return "".join(last_lines) or message("decoder-exit-status", "exit status {status}", status=status)
+        return last_line or message("decoder-exit-status", "exit status {status}", status=status)
 
 
 class VideoDecoder:

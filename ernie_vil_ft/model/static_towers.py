@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,13 +21,13 @@ from ernie_vil_ft.formats.export_folder import EXPORT_AGAIN
 from ernie_vil_ft.formats.model_folder import ModelFolder
 from ernie_vil_ft.formats.model_shape import towers_of
 from ernie_vil_ft.model.runtime import PADDLE_LOCK
+from ernie_vil_ft.system.child import run_child
 from ernie_vil_ft.system.hardware import available_cores
 
 _IS_PADDLE_2 = paddle.__version__.startswith("2.")
 _MEBIBYTE = 1 << 20
 # For the graph beside a tower's weights.
 _GRAPH_BYTES = 4 * _MEBIBYTE
-_LINES_QUOTED = 12
 
 
 def write_paddle_towers(model: ModelFolder, towers: Sequence[TowerName], folder: Path) -> dict[TowerName, str]:
@@ -39,26 +37,15 @@ def write_paddle_towers(model: ModelFolder, towers: Sequence[TowerName], folder:
     """
     shapes = towers_of(model.config)
     _require_room(folder, sum(4 * shapes[tower].parameters + _GRAPH_BYTES for tower in towers))
-    arguments = [str(os.getpid()), str(model.path.absolute()), str(folder.absolute()), *towers]
-    search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-    done = subprocess.run(
-        [sys.executable, "-m", "ernie_vil_ft.model.tracing", *arguments],
-        # Python looks for modules in the working folder first, and the user's may hold anything.
-        cwd=folder,
-        env={**os.environ, "PYTHONPATH": search_path},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    )
-    if done.returncode:
+    paths = [str(model.path.absolute()), str(folder.absolute())]
+    status, output = run_child("ernie_vil_ft.model.tracing", str(os.getpid()), *paths, *towers)
+    if status:
         raise JobFailed(
             message(
                 "paddle-tracing-failed",
                 "Paddle did not write the towers (exit status {status}). It said:\n{output}",
-                status=done.returncode,
-                output="\n".join(done.stdout.splitlines()[-_LINES_QUOTED:]),
+                status=status,
+                output=output,
             )
         )
     suffix = ".pdmodel" if any(folder.glob("*.pdmodel")) else ".json"

@@ -22,11 +22,11 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.signals import stop_requests
 from ernie_vil_ft.formats.results.training import TrainResult
 from ernie_vil_ft.jobs.launcher.relay import Receiver
+from ernie_vil_ft.system.child import last_lines
 from ernie_vil_ft.system.cpu_tuning import environment_for_ranks
 
 POLL_SECONDS = 0.1
 _GRACE_SECONDS = 15
-_LOG_LINES = 12
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ def _result(exchange: Exchange, processes: int, status: int) -> TrainResult:
     if exchange.stop_request.exists():
         raise Interrupted(message("processes-stopped", "Stopped with no new checkpoint."))
     rank = _first_to_fail(exchange, processes)
-    output = outcomes.get(rank, {}).get("error") or _log_of(exchange, rank)
+    output = outcomes.get(rank, {}).get("error", "").encode(errors="replace") or _log_of(exchange, rank)
     raise JobFailed(
         message(
             "training-process-died",
@@ -140,7 +140,7 @@ def _result(exchange: Exchange, processes: int, status: int) -> TrainResult:
             processes=processes,
             status=status,
             rank=rank,
-            output="\n".join(output.splitlines()[-_LOG_LINES:]),
+            output=last_lines(output),
         )
     )
 
@@ -153,8 +153,8 @@ def _first_to_fail(exchange: Exchange, processes: int) -> int:
     return min(range(processes), key=lambda rank: exchange.outcome(rank).stat().st_mtime)
 
 
-def _log_of(exchange: Exchange, rank: int) -> str:
+def _log_of(exchange: Exchange, rank: int) -> bytes:
     log = exchange.folder / f"workerlog.{rank}"
     if not log.exists():
         log = exchange.folder / "launcher.log"
-    return log.read_text(encoding="utf-8", errors="replace")
+    return log.read_bytes()
