@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import io
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -14,15 +13,12 @@ from ernie_vil_ft.data.split import Sample
 from ernie_vil_ft.data.upstream_gallery import stored_images
 from ernie_vil_ft.formats.index_file import Entry
 from ernie_vil_ft.index.digests import digest_of, with_digest
-from ernie_vil_ft.media.decode import decode
-from ernie_vil_ft.media.stored import THUMBNAIL_SIDE
+from ernie_vil_ft.media.stored import THUMBNAIL_SIDE, thumbnail_jpeg
 from ernie_vil_ft.media.unreadable import UnreadableMedia, read_file
 from ernie_vil_ft.media.video import VideoDecoder
 from ernie_vil_ft.settings.convert import ConvertSettings
 
 _ARROW_FILES_KEPT_OPEN = 16
-_MAX_ASPECT_RATIO = 2
-_JPEG_QUALITY = 82
 _CHANGED = message("changed-since-indexed", "changed since it was indexed")
 
 
@@ -42,12 +38,7 @@ class Previews:
 
     def thumbnail(self, entry: Entry) -> bytes:
         """The thumbnail of an image or a video. Raises UnreadableMedia."""
-        picture = decode(self._original(entry), self._side).picture
-        picture.thumbnail((_MAX_ASPECT_RATIO * self._side, _MAX_ASPECT_RATIO * self._side))
-        picture.info.clear()  # Such as where the photo was taken.
-        buffer = io.BytesIO()
-        picture.save(buffer, "JPEG", quality=_JPEG_QUALITY)
-        return buffer.getvalue()
+        return thumbnail_jpeg(self._original(entry), self._side)
 
     def _original(self, entry: Entry) -> bytes:
         if entry.is_in_arrow:

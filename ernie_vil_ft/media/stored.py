@@ -29,12 +29,16 @@ def stored_bytes(original: bytes, decoded: Decoded) -> bytes:
     return as_jpeg(decoded.picture)
 
 
-def thumbnail(original: bytes, side: int = THUMBNAIL_SIDE) -> str:
-    """A small JPEG of an image file, in base64, whose shorter side is at most `side`."""
+def thumbnail_jpeg(original: bytes, side: int) -> bytes:
+    """A small JPEG of an image file, with no tags. Its shorter side is at most `side`, and its longer twice that."""
     picture = decode(original, side).picture
-    longer_side = 3 * side // 2
-    picture.thumbnail((longer_side, longer_side))
-    return base64.b64encode(_encoded(picture, "JPEG", quality=80)).decode()
+    picture.thumbnail((2 * side, 2 * side))
+    return _encoded(picture, "JPEG", quality=80)
+
+
+def thumbnail(original: bytes, side: int = THUMBNAIL_SIDE) -> str:
+    """`thumbnail_jpeg` in base64, for a page."""
+    return base64.b64encode(thumbnail_jpeg(original, side)).decode()
 
 
 def _encoded(picture: Image.Image, file_format: str, **options: Any) -> bytes:
