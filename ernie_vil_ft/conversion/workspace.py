@@ -14,9 +14,9 @@ from typing import IO
 from ernie_vil_ft.conversion.records import Fetch
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import message
-from ernie_vil_ft.data.folder import DataFolder
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import full_disk_reported
+from ernie_vil_ft.formats.dataset_folder import DataFolder
 
 
 class Workspace:

@@ -10,10 +10,10 @@ from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.data.fix_hints import convert_command, convert_nearby_photos, holds_class_folders
-from ernie_vil_ft.data.folder import DataFolder
 from ernie_vil_ft.data.shard_reader import open_shards, require_checksum
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.data.upstream_arrow import open_upstream, upstream_files
+from ernie_vil_ft.formats.dataset_folder import DataFolder
 from ernie_vil_ft.formats.manifest import SHARD_NAME, Manifest, split_called
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 from ernie_vil_ft.system.hardware import available_cores

@@ -7,9 +7,9 @@ from pathlib import Path
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import Message, some
 from ernie_vil_ft.data.fix_hints import convert_command
-from ernie_vil_ft.data.folder import DataFolder
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.files.reading import sha256_of
+from ernie_vil_ft.formats.dataset_folder import DataFolder
 from ernie_vil_ft.formats.manifest import Manifest, Shard
 from ernie_vil_ft.tables.arrow_files import read_batches
 

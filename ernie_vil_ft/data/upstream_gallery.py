@@ -11,10 +11,10 @@ from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import counted, message, some
 from ernie_vil_ft.core.prompts import PLACEHOLDER
 from ernie_vil_ft.data.fix_hints import convert_command
-from ernie_vil_ft.data.folder import DataFolder
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.data.upstream_arrow import quick_hash, upstream_files
 from ernie_vil_ft.files.reading import read_text
+from ernie_vil_ft.formats.dataset_folder import DataFolder
 from ernie_vil_ft.formats.manifest import split_called
 from ernie_vil_ft.tables.arrow_files import read_batches
 from ernie_vil_ft.tables.cells import BadRow, captions_in, ids_of

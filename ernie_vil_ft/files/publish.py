@@ -28,7 +28,7 @@ from ernie_vil_ft.files.json_files import write_json
 DRAFT = ".ernie-ft-draft"
 READY = ".ernie-ft-ready"
 DISCARDED = ".ernie-ft-discarded"
-_JOURNAL = ".journal.json"
+JOURNAL = ".journal.json"
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def publishing(folder: Path, marker: str, earlier: Collection[str], flag: str) -
         yield draft
         _require_nothing_foreign(draft, earlier, flag)
         new_names = {path.name for path in draft.iterdir()}
-        write_json(draft / _JOURNAL, {"marker": marker, "outdated": sorted(set(earlier) - new_names)})
+        write_journal(draft, marker, set(earlier) - new_names)
         with signals_deferred():
             _commit(draft, folder / READY)
             finish_publishing(folder)
@@ -63,18 +63,20 @@ def discard_subfolder(target: Path) -> None:
     shutil.rmtree(discarded)
 
 
-def finish_publishing(folder: Path, marker: str = "", outdated: Collection[str] = ()) -> None:
-    """Move committed files up, if any wait. `marker` and `outdated` stand in where they come with no journal."""
+def write_journal(folder: Path, marker: str, outdated: Collection[str]) -> None:
+    """Record in a folder of new files how they are to move up."""
+    write_json(folder / JOURNAL, {"marker": marker, "outdated": sorted(outdated)})
+
+
+def finish_publishing(folder: Path) -> None:
+    """Move committed files up, if any wait."""
     ready = folder / READY
     if not ready.exists():
         return
-    if (ready / _JOURNAL).exists():
-        journal = json.loads((ready / _JOURNAL).read_bytes())
-        marker = journal["marker"]
-        outdated = journal["outdated"]
-    if marker and (ready / marker).exists():
+    if (ready / JOURNAL).exists():
+        journal = json.loads((ready / JOURNAL).read_bytes())
         try:
-            _move_up(ready, marker, outdated)
+            _move_up(ready, journal["marker"], journal["outdated"])
         except PermissionError as error:
             raise input_error(
                 "file-in-use",
@@ -83,13 +85,13 @@ def finish_publishing(folder: Path, marker: str = "", outdated: Collection[str] 
                 path=error.filename2 or error.filename,
                 ready=ready,
             ) from error
-    (ready / _JOURNAL).unlink(missing_ok=True)
+    (ready / JOURNAL).unlink(missing_ok=True)
     ready.rmdir()
 
 
 def outdated_names(folder: Path) -> list[str]:
     """The old files of ours that an unfinished publication has yet to remove. No marker lists them any more."""
-    journal = folder / READY / _JOURNAL
+    journal = folder / READY / JOURNAL
     if not journal.exists():
         return []
     return list(json.loads(journal.read_bytes())["outdated"])
@@ -130,10 +132,12 @@ def _commit(draft: Path, target: Path) -> None:
 
 
 def _move_up(ready: Path, marker: str, outdated: Collection[str]) -> None:
+    if not (ready / marker).exists():
+        return  # It moves last, so all have moved.
     folder = ready.parent
     for name in (marker, *outdated):
         (folder / name).unlink(missing_ok=True)
     for path in sorted(ready.iterdir()):
-        if path.name not in (marker, _JOURNAL):
+        if path.name not in (marker, JOURNAL):
             path.replace(folder / path.name)
     (ready / marker).replace(folder / marker)

@@ -28,7 +28,7 @@ def blend_files(folder: Path) -> list[str]:
         content = read_json_object(folder / BLEND_NAME, COPY_AGAIN)
     except InputError:
         return []
-    # The first release listed no files.
+    # A blend.json with no "files" wrote just the model.
     listed = content.get("files", list(MODEL_FILES))
     if not {"ratio", "base", "tuned", "scores"} <= set(content) or not isinstance(listed, list):
         return []

@@ -165,7 +165,7 @@ def class_summary(entry: ClassPrompts) -> ClassSummary:
 
 
 def _stored_text(text: str) -> Message:
-    """The first release stored sentences with no codes."""
+    """A manifest of version 1 may hold sentences with no codes."""
     return message("stored-warning", "{text}", text=text)
 
 

@@ -139,7 +139,7 @@ def _is_all_ours(checkpoint: Path) -> bool:
 
 
 def _files_without_ledger(output: Path) -> list[str]:
-    """The first release kept no ledger, and `blend` keeps none. Their record shows what they wrote beside it."""
+    """A blend has no ledger, and a model of version 1 may lack one. Its record shows what was written beside it."""
     names: list[str] = []
     if (output / RECORD_NAME).is_file():
         names += [*MODEL_FILES, TRUST, _BLEND]

@@ -9,9 +9,10 @@ import pytest
 from ernie_vil_ft import convert
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.files.drafts import sole_writer
+from ernie_vil_ft.files.publish import READY
 from ernie_vil_ft.jobs.inspect import run_inspect
 from faults import command_on_full_disk
-from support import COMMAND, INPUTS, ids_by_split, make_classes, posix_only, refused, run, snapshot
+from support import COMMAND, INPUTS, ROOT, ids_by_split, make_classes, posix_only, refused, run, snapshot
 
 # Converts ./images, and dies without clean-up just before its Nth change to the output folder.
 DYING_CONVERT = """
@@ -37,6 +38,13 @@ def test_death_at_any_step_leaves_one_whole_dataset(data, images, change):
     assert run_inspect(data, Observer())["splits"] == (before if change == 1 else after)
     convert(images, valid_fraction=0, test_fraction=0.5)
     assert list(snapshot(data)) and set(snapshot(data)) == set(snapshot("reference"))
+
+
+def test_a_dataset_that_was_committed_with_no_journal_is_moved_up_and_replaced(data, images):
+    shutil.copytree(ROOT / "tests/formats/data-set-v1", data / READY)
+    assert run_inspect(data, Observer())["splits"]["train"]["samples"] == 5
+    convert(images, valid_fraction=0)
+    assert set(snapshot(data)) == {"manifest.json", "findings.csv", "train-00000-of-00001.arrow"}
 
 
 def test_a_refused_run_changes_nothing(data, images):

@@ -13,7 +13,7 @@ from pathlib import Path
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import some
 from ernie_vil_ft.files.drafts import LOCK_NAME, sole_writer
-from ernie_vil_ft.files.publish import READY, finish_publishing, outdated_names, publishing
+from ernie_vil_ft.files.publish import JOURNAL, READY, finish_publishing, outdated_names, publishing, write_journal
 from ernie_vil_ft.formats.manifest import FINDINGS_NAME, MANIFEST_NAME, SHARD_NAME, Manifest
 
 
@@ -68,7 +68,8 @@ class DataFolder:
         """Yield an empty folder to build in. It becomes the dataset if the block ends without an error."""
         made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
         with sole_writer(self.path, "-o"):
-            self._finish_publishing()
+            self._add_missing_journal()
+            finish_publishing(self.path)
             self.require_replaceable()
             earlier = [MANIFEST_NAME, FINDINGS_NAME, *_shard_names(self.path)]
             try:
@@ -78,10 +79,11 @@ class DataFolder:
                 _remove_if_unused(made)
                 raise
 
-    def _finish_publishing(self) -> None:
-        """The first release committed a dataset with no journal, so the two manifests tell what is outdated."""
-        outdated = _shard_names(self.path) - _shard_names(self.path / READY)
-        finish_publishing(self.path, MANIFEST_NAME, outdated)
+    def _add_missing_journal(self) -> None:
+        """A dataset of version 1 may have been committed with no journal. The two manifests tell what is outdated."""
+        ready = self.path / READY
+        if (ready / MANIFEST_NAME).exists() and not (ready / JOURNAL).exists():
+            write_journal(ready, MANIFEST_NAME, _shard_names(self.path) - _shard_names(ready))
 
 
 def _shard_names(folder: Path) -> set[str]:
