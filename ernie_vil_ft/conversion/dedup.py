@@ -1,4 +1,4 @@
-"""Groups exact and near copies of a picture, without comparing all pairs."""
+"""Groups exact and near copies of a picture by a perceptual hash, without comparing all pairs."""
 
 from __future__ import annotations
 
@@ -7,8 +7,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from ernie_vil_ft.media.perceptual_hash import PATTERN_BYTES
+_SIDE = 32
+_FREQUENCIES = 10
+_TINT_SIDE = 2
+PATTERN_BYTES = _FREQUENCIES**2
+TINT_BYTES = 2 * _TINT_SIDE**2
+_COSINES = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(_SIDE) + 0.5) / _SIDE).astype(np.float32)
+# Photos are mostly their coarsest light and shade. Weighting by frequency makes the detail count as well.
+_WEIGHTS = np.hypot(*np.indices((_FREQUENCIES, _FREQUENCIES))).astype(np.float32)
+_FLAT = 200
 
 _LEAST_CORRELATION = 0.88
 _MOST_TINT_GAP = 16
@@ -16,6 +25,24 @@ _ROUNDS = 32
 _NEIGHBOURS = 8
 _KEY_BITS = 32
 _CHUNK = 16_384
+
+
+def perceptual_hash(pictures: Sequence[Image.Image]) -> bytes:
+    """Describe a photo or a clip, in a way that survives resizing, recompression, small crops and brightening.
+
+    Signed bytes: the pattern of light, which is all 0 for a flat picture, then the tint of each quarter.
+    """
+    thumbnails = [picture.resize((_SIDE, _SIDE), Image.Resampling.BOX).convert("YCbCr") for picture in pictures]
+    planes = np.mean([np.asarray(thumbnail) for thumbnail in thumbnails], axis=0, dtype=np.float32)
+    pattern = (_COSINES @ planes[..., 0] @ _COSINES.T * _WEIGHTS).ravel()
+    peak = np.abs(pattern).max()
+    gain = 0
+    if peak > _FLAT:
+        gain = 127 / peak
+    pattern = pattern * gain
+    block = _SIDE // _TINT_SIDE
+    tint = planes[..., 1:].reshape(_TINT_SIDE, block, _TINT_SIDE, block, 2).mean(axis=(1, 3)).ravel() - 128
+    return np.concatenate([pattern, tint]).round().astype(np.int8).tobytes()
 
 
 def duplicate_groups(hashes: Sequence[str], perceptual_hashes: Sequence[bytes] | None) -> list[str]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from ernie_vil_ft.conversion.dedup import perceptual_hash
 from ernie_vil_ft.conversion.records import Fetch, Record, skipped_at
 from ernie_vil_ft.conversion.workspace import Workspace
 from ernie_vil_ft.core.messages import Message, message
@@ -19,7 +20,6 @@ from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.manifest import Skipped
 from ernie_vil_ft.media.decode import decode
-from ernie_vil_ft.media.perceptual_hash import perceptual_hash
 from ernie_vil_ft.media.stored import stored_bytes
 from ernie_vil_ft.media.unreadable import UnreadableMedia, open_regular_file, read_file
 from ernie_vil_ft.media.video import VideoDecoder

@@ -18,8 +18,8 @@ from ernie_vil_ft.formats.dataset_folder import DataFolder
 from ernie_vil_ft.formats.manifest import split_called
 from ernie_vil_ft.tables.arrow_files import read_batches
 from ernie_vil_ft.tables.cells import BadRow, captions_in, ids_of
-from ernie_vil_ft.tables.id_matching import IdIndex, likely_reason
 from ernie_vil_ft.tables.json_rows import json_rows
+from ernie_vil_ft.tables.media_paths import IdIndex, likely_reason
 
 _IMAGES = "_img.arrow"
 _TEXTS = "_texts.jsonl"

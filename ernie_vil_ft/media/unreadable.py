@@ -61,3 +61,10 @@ def too_many_pixels(width: int, height: int, limit: int) -> UnreadableMedia:
             megapixels=limit // 10**6,
         )
     )
+
+
+def read_range(path: Path, offset: int, size: int) -> bytes:
+    """A part of a file. Raises UnreadableMedia."""
+    with open_regular_file(path) as file:
+        file.seek(offset)
+        return file.read(size)

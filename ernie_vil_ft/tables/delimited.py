@@ -33,8 +33,8 @@ def split_rows(text: str, delimiter: str, path: Path) -> list[Row]:
 
 
 def _rows(text: str, delimiter: str, path: Path, has_quoting: bool) -> list[Row]:
-    quoting = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
-    reader = csv.reader(_lines(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+    quote = '"' if has_quoting else None
+    reader = csv.reader(_lines(text), delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
     rows = []
     line = 1
     try:

@@ -10,12 +10,11 @@ from typing import Literal
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.files.reading import read_texts, unreadable_file
-from ernie_vil_ft.tables.arrow_tables import open_arrow_table, open_parquet_table
+from ernie_vil_ft.tables.arrow_files import open_arrow_table, open_parquet_table
 from ernie_vil_ft.tables.columns import Chosen
 from ernie_vil_ft.tables.delimited import split_rows, trial_rows
-from ernie_vil_ft.tables.header import HEADER_WITHIN, header_merit, under_header
 from ernie_vil_ft.tables.json_rows import json_rows
-from ernie_vil_ft.tables.table import Table
+from ernie_vil_ft.tables.table import HEADER_WITHIN, Table, header_merit, under_header
 from ernie_vil_ft.tables.workbooks import open_workbook
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")

@@ -14,8 +14,7 @@ from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.files.reading import MAX_TEXT_BYTES
 from ernie_vil_ft.tables.columns import Chosen, names_meaning, names_media
-from ernie_vil_ft.tables.header import NumberedCells, under_header
-from ernie_vil_ft.tables.table import Table
+from ernie_vil_ft.tables.table import NumberedCells, Table, under_header
 
 _MERGED_RANGE = re.compile(rb"mergeCell\s+ref=[\"']([A-Z]+\d+:[A-Z]+\d+)")
 

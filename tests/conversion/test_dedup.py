@@ -8,7 +8,7 @@ from PIL import Image, ImageEnhance
 
 from ernie_vil_ft import convert
 from ernie_vil_ft.conversion import dedup
-from ernie_vil_ft.media.perceptual_hash import PATTERN_BYTES, TINT_BYTES, perceptual_hash
+from ernie_vil_ft.conversion.dedup import PATTERN_BYTES, TINT_BYTES, perceptual_hash
 from support import ids_by_split, make_classes, picture, warned
 
 EDITS = {

@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 
-from ernie_vil_ft.media import video_frames
+from ernie_vil_ft.media import video_worker
 from ernie_vil_ft.media.decode import decode
 from ernie_vil_ft.media.unreadable import UnreadableMedia
 from ernie_vil_ft.media.video import VideoDecoder
@@ -114,8 +114,8 @@ def test_a_long_clip_is_sampled_at_its_key_frames(monkeypatch):
         for frame in source.decode(video=0):
             target.mux(stream.encode(av.VideoFrame.from_image(frame.to_image())))
         target.mux(stream.encode())
-    monkeypatch.setattr(video_frames, "_LONG_CLIP_PIXELS", 10)
-    pictures, warning = video_frames.sample_frames("keyed.mp4", 4, None)
+    monkeypatch.setattr(video_worker, "_LONG_CLIP_PIXELS", 10)
+    pictures, warning = video_worker.sample_frames("keyed.mp4", 4, None)
     assert (list(map(number_on, pictures)), warning) == ([5, 15, 30, 40], None)
 
 

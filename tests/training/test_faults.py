@@ -146,7 +146,7 @@ def test_early_stopping_ends_the_run_and_a_resume_respects_it(data):
 @posix_only
 def test_a_full_disk_is_named_and_leaves_no_part_of_a_checkpoint(data):
     done = run("train", *as_flags(LONG), command=command_on_full_disk(10**6), status=2)
-    assert "cannot be written to" in done.stderr
+    assert "There is no room in" in done.stderr and "--resume" in done.stderr
     assert not [path for path in Path("output").iterdir() if path.is_dir()]
 
 

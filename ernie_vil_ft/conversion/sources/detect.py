@@ -19,7 +19,7 @@ from ernie_vil_ft.core.messages import counted, message, some
 from ernie_vil_ft.files.reading import read_text
 from ernie_vil_ft.files.walk import Parts, walk
 from ernie_vil_ft.media.kinds import kind_of
-from ernie_vil_ft.tables.arrow_tables import is_saved_dataset, saved_files
+from ernie_vil_ft.tables.arrow_files import is_saved_dataset, saved_files
 from ernie_vil_ft.tables.columns import names_media
 from ernie_vil_ft.tables.table_files import open_tables, table_format
 

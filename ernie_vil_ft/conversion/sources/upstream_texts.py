@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
+import base64
+import binascii
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from ernie_vil_ft.conversion.records import Fetch, Listing, Record
 from ernie_vil_ft.conversion.source import Contents, Source
-from ernie_vil_ft.conversion.sources.embedded import index_base64_tsv
 from ernie_vil_ft.conversion.sources.pairs import NOT_LISTED, Pairs
+from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
-from ernie_vil_ft.files.reading import read_texts
+from ernie_vil_ft.files.reading import read_texts, unreadable_file
 from ernie_vil_ft.files.walk import Parts
 from ernie_vil_ft.formats.manifest import Skipped, split_called
 from ernie_vil_ft.media.kinds import is_video_name
+from ernie_vil_ft.media.unreadable import MAX_FILE_BYTES, UnreadableMedia, read_range
 from ernie_vil_ft.tables.cells import BadRow, captions_in, ids_of
-from ernie_vil_ft.tables.id_matching import IdIndex, likely_reason
 from ernie_vil_ft.tables.json_rows import json_rows
+from ernie_vil_ft.tables.media_paths import IdIndex, likely_reason
 from ernie_vil_ft.tables.split_names import split_meant
 from ernie_vil_ft.tables.table import TableRow, line_place
 
 TEXTS_NAME = re.compile(r"(.+)_texts\.jsonl", re.IGNORECASE)
+
+_ID_WITHIN = 1024
 
 
 def split_of_texts(name: str) -> str | None:
@@ -115,7 +121,7 @@ class _TextsReader:
         if name == texts.name or tsv is None:
             return self._folder_images
         self._pairs.note_annotations(tsv)
-        images = index_base64_tsv(tsv)
+        images = _index_base64_tsv(tsv)
         return _Images(
             origin=tsv,
             names=[tuple(image.image_id.split("/")) for image in images],
@@ -205,3 +211,53 @@ def _captions_and_ids(row: TableRow) -> tuple[tuple[str, ...], list[str]]:
     if not ids:
         raise BadRow(_no_ids())
     return captions, ids
+
+
+class _EncodedImage(NamedTuple):
+    """A line of a TSV file of images."""
+
+    image_id: str
+    line: int
+    fetch: Fetch
+
+
+def _index_base64_tsv(path: Path) -> list[_EncodedImage]:
+    """Note where each "id<TAB>base64" line has its image."""
+    images = []
+    try:
+        with path.open("rb") as file:
+            for number, start in enumerate(iter(partial(file.readline, _ID_WITHIN), b""), 1):
+                name, tab, rest = start.partition(b"\t")
+                offset = file.tell() - len(rest)
+                _skip_to_line_end(file, start)
+                if tab:
+                    image_id = name.decode("utf-8-sig", "backslashreplace").strip()
+                    fetch = partial(_read_base64, path, offset, file.tell() - offset)
+                    images.append(_EncodedImage(image_id, number, fetch))
+                elif start.strip():
+                    raise input_error(
+                        "tsv-without-tab",
+                        "{place}: no tab follows an id ({start}).",
+                        fix="write each line as an id, a tab and the image in base64.",
+                        place=line_place(path, number),
+                        start=repr(start[:30]),
+                    )
+    except OSError as error:
+        raise unreadable_file(path, error) from error
+    return images
+
+
+def _skip_to_line_end(file: IO[bytes], piece: bytes) -> None:
+    while piece and not piece.endswith(b"\n"):
+        piece = file.readline(1 << 20)
+
+
+def _read_base64(path: Path, offset: int, size: int) -> bytes:
+    if size * 3 // 4 > MAX_FILE_BYTES:
+        raise UnreadableMedia(message("base64-too-large", "too large: the limit is 1 GiB"))
+    encoded = read_range(path, offset, size).strip()
+    try:
+        # This takes both alphabets, and spare padding does no harm.
+        return base64.urlsafe_b64decode(encoded + b"==")
+    except binascii.Error as error:
+        raise UnreadableMedia(message("invalid-base64", "not valid base64 in {file}", file=path.name)) from error

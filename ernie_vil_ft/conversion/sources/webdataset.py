@@ -17,7 +17,6 @@ from typing import IO, Any, cast
 from ernie_vil_ft.conversion.multi_label import several_labels
 from ernie_vil_ft.conversion.records import Fetch, Listing, Record
 from ernie_vil_ft.conversion.source import Contents, Source
-from ernie_vil_ft.conversion.sources.embedded import read_range
 from ernie_vil_ft.conversion.sources.label_lists import name_numbered_classes
 from ernie_vil_ft.conversion.sources.pairs import Pairs
 from ernie_vil_ft.conversion.sources.sidecars import captions_of, decode_captions
@@ -27,7 +26,7 @@ from ernie_vil_ft.files.names import readable_name
 from ernie_vil_ft.files.reading import read_text
 from ernie_vil_ft.files.walk import is_clutter
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES, is_video_name, suffix_name
-from ernie_vil_ft.media.unreadable import MAX_FILE_BYTES
+from ernie_vil_ft.media.unreadable import MAX_FILE_BYTES, read_range
 from ernie_vil_ft.tables.cells import BadRow, captions_in, texts_in
 from ernie_vil_ft.tables.columns import find_columns
 

@@ -16,8 +16,7 @@ from filelock import Timeout
 
 from ernie_vil_ft.core.errors import InputError, Interrupted, JobFailed
 from ernie_vil_ft.files.drafts import replacing_file
-from ernie_vil_ft.jobs.launcher.launch import POLL_SECONDS, Exchange
-from ernie_vil_ft.jobs.launcher.relay import Sender
+from ernie_vil_ft.jobs.launcher.launch import POLL_SECONDS, Exchange, Sender
 from ernie_vil_ft.jobs.train import run_train
 from ernie_vil_ft.system.ranks import Ranks
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ernie_vil_ft import convert
-from ernie_vil_ft.tables.id_matching import IdIndex
+from ernie_vil_ft.tables.media_paths import IdIndex
 from support import (
     encoded,
     ids_by_split,
