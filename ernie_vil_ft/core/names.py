@@ -14,7 +14,5 @@ Augment = Literal["none", "crop", "crop-flip"]
 Runtime = Literal["paddle", "onnx"]
 Precision = Literal["float32", "int8"]
 ExportTowers = Literal["both", "image"]
-# The metrics to which each sample adds its own part, so that two models can be compared sample by sample.
-Metric = Literal["accuracy", "mean_recall"]
 
 TOWERS: tuple[TowerName, ...] = ("image", "text")

@@ -7,7 +7,7 @@ memory, no `__main__` guard in the caller's script, and cannot outlive a killed 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Callable, TypeVar
@@ -41,3 +41,9 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def evenly_spaced(items: Sequence[Item], limit: int) -> list[Item]:
+    """At most `limit` of the items, in order, with the first and the last."""
+    count = min(limit, len(items))
+    return [items[round(number * (len(items) - 1) / max(1, count - 1))] for number in range(count)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,9 +33,20 @@ class ClassPrompts:
         return cls(content["label"], content["name"], tuple(content["prompts"]))
 
 
+def as_trained(classes: Iterable[ClassPrompts], trained: Iterable[ClassPrompts]) -> tuple[ClassPrompts, ...]:
+    """The classes to choose among, where a trained one keeps the name and the prompts that it was trained with."""
+    by_label = {known.label: known for known in trained}
+    return tuple(by_label.get(asked.label, asked) for asked in classes)
+
+
 def name_from_label(label: str) -> str:
     """The words that a label stands for: red_fox is "red fox"."""
     return " ".join(label.replace("_", " ").split()) or label
+
+
+def split_labels(text: str) -> list[str]:
+    """The labels of a list as a person types it, with English or Chinese commas."""
+    return text.replace("，", ",").split(",")
 
 
 def check_templates(templates: Sequence[str]) -> None:

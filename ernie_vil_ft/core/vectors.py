@@ -21,9 +21,8 @@ def l2_normalize(vectors: Vectors) -> Vectors:
     return vectors / np.maximum(lengths, np.float32(1e-12))
 
 
-def similarities(queries: Vectors, items: Vectors) -> Iterator[tuple[slice, Vectors]]:
-    """The dot products of a chunk of the queries at a time with all the items."""
-    step = max(1, _SCORES_AT_ONCE // len(items))
-    for start in range(0, len(queries), step):
-        rows = slice(start, start + step)
-        yield rows, queries[rows] @ items.T
+def row_chunks(rows: int, columns: int) -> Iterator[slice]:
+    """Slices of the rows of a table of scores, each small enough to hold in memory."""
+    step = max(1, _SCORES_AT_ONCE // columns)
+    for start in range(0, rows, step):
+        yield slice(start, start + step)

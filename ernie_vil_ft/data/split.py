@@ -39,6 +39,10 @@ class Sample(NamedTuple):
         """This sample, with those of `more` that it lacks."""
         return self._replace(captions=tuple(dict.fromkeys(self.captions + more)))
 
+    def without_answers(self) -> Sample:
+        """This sample as a picture alone, which no task scores."""
+        return self._replace(label=None, captions=())
+
     def image_bytes(self) -> bytes:
         """The stored photo, or a clip's first frame."""
         cell = self.batch.column("image")[self.row].as_py()
@@ -101,6 +105,11 @@ class Split:
         return len(self.samples)
 
     @cached_property
+    def labels(self) -> list[str | None]:
+        """Each sample's class, if it has one."""
+        return [sample.label for sample in self.samples]
+
+    @cached_property
     def captions(self) -> list[str]:
         """Each distinct caption, once."""
         return list(dict.fromkeys(chain.from_iterable(sample.captions for sample in self.samples)))
@@ -125,7 +134,7 @@ class Split:
     @property
     def has_labels(self) -> bool:
         """Whether any sample has a class."""
-        return any(sample.label is not None for sample in self.samples)
+        return any(label is not None for label in self.labels)
 
     @cached_property
     def mean_frames(self) -> float:
@@ -146,7 +155,7 @@ class Split:
         return replace(self, samples=[sample.with_captions(prompts.get(sample.label, ())) for sample in self.samples])
 
     def fingerprint(self) -> str:
-        """A hash of all that a run learns from. Checkpoints of the first release hold it, so it must stay as it is."""
+        """A hash of all that a run learns from. Checkpoints hold it, so it must stay as it is."""
         digest = hashlib.sha256("".join(self.checksums).encode())
         for sample in self.samples:
             digest.update(json.dumps([sample.image_id, sample.image_hash, sample.label, sample.captions]).encode())

@@ -1,98 +1,151 @@
-"""Evaluates one model on a split, with the images that it was trained on set apart."""
+"""Evaluates models on one split, with the images that they were trained on set apart, and compares them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import counted, message, some
-from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.core.prompts import ClassPrompts, as_trained
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.evaluation.scoring import Evaluation, score_split
-from ernie_vil_ft.evaluation.seen import trained_on, without_answers
+from ernie_vil_ft.evaluation.seen import content_ids, trained_on
+from ernie_vil_ft.formats.results.common import warned
+from ernie_vil_ft.formats.results.scores import BaselineResult, EvaluationResult
 from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.int8 import check_crops
 from ernie_vil_ft.inference.reader import MediaReader, with_names
 from ernie_vil_ft.inference.samples import embed_samples
+from ernie_vil_ft.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class Benchmark:
-    """What every model of a comparison is evaluated on. `gallery` holds more images to retrieve among."""
+    """What every model of a comparison is evaluated on.
+
+    `gallery` holds more images to retrieve among, and `also` tasks that the split does not call for by itself.
+    """
 
     split: Split
+    classes: Sequence[ClassPrompts]
     gallery: Sequence[Path] = ()
-    with_recall: bool = False
+    also: Sequence[Task] = ()
 
 
 @dataclass(frozen=True)
 class ModelScores:
-    """One model's vectors for a benchmark, from which any part of it can be scored.
+    """One model on a benchmark. `is_seen` tells which samples it was trained on, and `seen_count` counts them.
 
-    `is_seen` tells which samples the model was trained on. It is None for a model that kept no record of that.
+    That count is None for a model that kept no record of its training images.
     """
 
-    benchmark: Benchmark
-    encoder: Encoder
-    classes: Sequence[ClassPrompts]
-    images: Vectors
-    distractors: Vectors | None
-    is_seen: NDArray[np.bool_] | None
+    evaluation: Evaluation
+    is_seen: NDArray[np.bool_]
+    seen_count: int | None
 
     @classmethod
-    def of(
-        cls, model: ModelHandle, benchmark: Benchmark, classes: Sequence[ClassPrompts], diagnostics: Diagnostics
-    ) -> ModelScores:
-        """Load the model, and encode the benchmark's images."""
+    def of(cls, model: ModelHandle, benchmark: Benchmark, diagnostics: Diagnostics) -> ModelScores:
+        """Evaluate a model, with each class in the words that it was trained on, if it was."""
         split = benchmark.split
+        classes = as_trained(benchmark.classes, model.classes)
         is_seen = _seen_samples(model, split, diagnostics)
         source = model.load(diagnostics, classes, split.captions if split.has_own_captions else [])
         encoder = model.at_precision(lambda: check_crops(split.samples, source.images), diagnostics)
-        title = message("progress-evaluating", "Evaluating").text
-        images = embed_samples(encoder, split.samples, title, model.observer)
-        distractors = _embed_gallery(model, encoder, benchmark.gallery, diagnostics)
-        return cls(benchmark, encoder, classes, images, distractors, is_seen)
+        images = embed_samples(
+            encoder, split.samples, message("progress-evaluating", "Evaluating").text, model.observer
+        )
+        if benchmark.gallery:
+            images = np.concatenate([images, *_embed_gallery(model, encoder, benchmark.gallery, diagnostics)])
+        evaluation = score_split(encoder, split, images, classes, benchmark.also)
+        if is_seen is None:
+            return cls(evaluation, np.zeros(len(split), bool), seen_count=None)
+        return cls(evaluation, is_seen, int(is_seen.sum()))
 
-    @property
-    def seen_count(self) -> int | None:
-        """How many of the samples it was trained on, if that is known."""
-        if self.is_seen is None:
-            return None
-        return int(self.is_seen.sum())
 
-    def on_all(self) -> Evaluation:
-        """Evaluate on every sample."""
-        return self._score(self.benchmark.split)
+def evaluate_model(
+    model: ModelHandle, baselines: list[ModelHandle], benchmark: Benchmark, diagnostics: Diagnostics
+) -> tuple[EvaluationResult, Evaluation]:
+    """The result of `eval`, and the evaluation that its report shows. `baselines` is emptied, to free their weights."""
+    chose_checkpoint = _was_validated_on(model, benchmark.split, diagnostics)
+    own = ModelScores.of(model, benchmark, diagnostics)
+    unseen = own.evaluation.without(own.is_seen)
+    result = cast(EvaluationResult, {**own.evaluation.scores, "seen_in_training": own.seen_count})
+    if own.seen_count:
+        result["unseen"] = unseen.scores if unseen else None
+    if benchmark.gallery:
+        result["gallery"] = len(own.evaluation.images) - len(benchmark.split)
+    comparisons = []
+    while baselines:
+        comparisons.append(_compare_with(baselines.pop(0), own, benchmark, chose_checkpoint, diagnostics))
+    if comparisons:
+        result["baseline"] = comparisons[0]["scores"]
+        result["verdict"] = comparisons[0]["verdict"]
+        result["baselines"] = comparisons
+    diagnostics.report_warnings(model.observer.warn)
+    return {**result, **warned(diagnostics.warnings)}, unseen or own.evaluation
 
-    def on_unseen(self, *others: ModelScores) -> tuple[Split, Evaluation] | None:
-        """Evaluate on the samples that neither it nor `others` were trained on. None if too few are left."""
-        left_out = np.zeros(len(self.images), bool)
-        for scores in (self, *others):
-            if scores.is_seen is not None:
-                left_out |= scores.is_seen
-        rest = without_answers(self.benchmark.split, left_out)
-        if rest is None:
-            return None
-        evaluation = self._score(rest)
-        evaluation.scores["samples"] = int((~left_out).sum())
-        return rest, evaluation
 
-    def _score(self, split: Split) -> Evaluation:
-        asks_for_recall = self.benchmark.with_recall or self.benchmark.split.has_own_captions
-        return score_split(self.encoder, split, self.images, self.classes, asks_for_recall, self.distractors)
+def _compare_with(
+    baseline: ModelHandle, own: ModelScores, benchmark: Benchmark, chose_checkpoint: bool, diagnostics: Diagnostics
+) -> BaselineResult:
+    """Evaluate the baseline, and compare on the images that neither model was trained on."""
+    trained = {image_class.label for image_class in baseline.classes}
+    untrained = [image_class.label for image_class in benchmark.classes if image_class.label not in trained]
+    if trained and untrained:
+        diagnostics.warning(
+            "baseline-lacks-classes",
+            "The baseline {baseline} was not trained on {labels}, and has them among its candidates all the same. "
+            "That can lower its scores below those that it gets alone.",
+            baseline=baseline.name,
+            labels=some(untrained),
+        )
+    other = ModelScores.of(baseline, benchmark, diagnostics)
+    result = BaselineResult(
+        model=baseline.name, scores=other.evaluation.scores, seen_in_training=other.seen_count, verdict=None
+    )
+    is_seen = own.is_seen | other.is_seen
+    own_part = own.evaluation.without(is_seen)
+    other_part = other.evaluation.without(is_seen)
+    if is_seen.any():
+        result["unseen"] = other_part.scores if other_part else None
+    if own_part and other_part:
+        result["verdict"] = own_part.verdict_against(other_part.per_sample_scores, None, chose_checkpoint)
+    return result
+
+
+def _was_validated_on(model: ModelHandle, split: Split, diagnostics: Diagnostics) -> bool:
+    """Whether this split chose the model's checkpoint. If only some of its images did, that is a warning."""
+    record = model.record
+    if record and record.valid_fingerprint == split.fingerprint() and split.name != "test":
+        return record.settings.load_best_model_at_end
+    ids = content_ids(split.samples)
+    only_validated_on = np.isin(ids, model.seen.validation) & ~np.isin(ids, model.seen.training)
+    if split.name == "valid" and only_validated_on.all():
+        return True
+    if only_validated_on.any():
+        diagnostics.warning(
+            "images-seen-in-validation",
+            "{count:,} of these {total:,} images were validation images of {model}. They helped to choose its "
+            "checkpoint and its temperature, so its scores are a little high.",
+            count=int(only_validated_on.sum()),
+            total=len(split),
+            model=model.name,
+        )
+    return False
 
 
 def _seen_samples(model: ModelHandle, split: Split, diagnostics: Diagnostics) -> NDArray[np.bool_] | None:
     is_seen = trained_on(model.seen, split)
     if model.record and model.record.data_fingerprint.startswith(split.fingerprint()):
-        is_seen[:] = True  # Every release records this much: it is the very split that the model was trained on.
+        is_seen[:] = True  # Every record has this much: it is the very split that the model was trained on.
     elif not model.seen.is_complete:
         diagnostics.warning(
             "training-images-unrecorded",
@@ -119,13 +172,11 @@ def _seen_samples(model: ModelHandle, split: Split, diagnostics: Diagnostics) ->
 
 def _embed_gallery(
     model: ModelHandle, encoder: Encoder, gallery: Sequence[Path], diagnostics: Diagnostics
-) -> Vectors | None:
-    if not gallery:
-        return None
+) -> list[Vectors]:
     reader = MediaReader(encoder, model.frames, diagnostics, model.observer, use_cache=True)
-    chunks = [np.empty((0, encoder.embed_dim), np.float32)]
-    for _, vectors in reader.embed(with_names(gallery), message("progress-encoding", "Encoding").text):
-        chunks.append(vectors)
+    chunks = [
+        vectors for _, vectors in reader.embed(with_names(gallery), message("progress-encoding", "Encoding").text)
+    ]
     if reader.skipped:
         diagnostics.warning(
             "gallery-files-skipped",
@@ -133,4 +184,4 @@ def _embed_gallery(
             count=counted(len(reader.skipped), "file"),
             files=some(f"{entry['path']} ({entry['reason']})" for entry in reader.skipped),
         )
-    return np.concatenate(chunks)
+    return chunks

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ernie_vil_ft.core.parallel import evenly_spaced
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample, Split
@@ -13,15 +14,17 @@ from ernie_vil_ft.evaluation.scoring import Evaluation
 from ernie_vil_ft.formats.examples_file import Examples, Hit, Mistake, Query, ShownSample
 from ernie_vil_ft.media.stored import thumbnail
 from ernie_vil_ft.tasks.calibration import PrecisionCurve
-from ernie_vil_ft.tasks.classes import Predictions
+from ernie_vil_ft.tasks.captions import CAPTIONS
+from ernie_vil_ft.tasks.task import Predictions
 
 _MISTAKES = 24
 _QUERIES = 8
 _HITS = 5
 
 
-def examples_of(split: Split, classes: Sequence[ClassPrompts], evaluation: Evaluation) -> Examples:
+def examples_of(evaluation: Evaluation, classes: Sequence[ClassPrompts]) -> Examples:
     """Choose the examples, with their thumbnails."""
+    split = evaluation.split
     sources = [part.source or str(part.origin) for part in split.parts or [split]]
     examples = Examples(
         sources=list(dict.fromkeys(sources)),
@@ -30,15 +33,16 @@ def examples_of(split: Split, classes: Sequence[ClassPrompts], evaluation: Evalu
         queries=[],
         precision_curve=[],
     )
-    if evaluation.predictions is not None:
-        examples["mistakes"] = _mistakes(split, classes, evaluation.predictions)
-        curve = PrecisionCurve.of(evaluation.predictions.confidence, evaluation.predictions.is_right)
-        examples["precision_curve"] = curve.points()
-    if evaluation.texts is not None:
+    predictions = evaluation.outcomes[evaluation.task].predictions
+    if predictions:
+        examples["mistakes"] = _mistakes(split, classes, predictions)
+        examples["precision_curve"] = PrecisionCurve.of(predictions.confidence, predictions.is_right).points()
+    if CAPTIONS in evaluation.heads:
+        head = evaluation.heads[CAPTIONS]
         # Spread evenly over the captions, and not chosen by how well they do.
-        for index in np.unique(np.linspace(0, len(split.captions) - 1, _QUERIES).astype(int)):
-            cosines = evaluation.images @ evaluation.texts[index]
-            examples["queries"].append(_query(split, split.captions[index], cosines))
+        for index in evenly_spaced(range(len(head.labels)), _QUERIES):
+            cosines = evaluation.images[: len(split)] @ head.vectors[index]
+            examples["queries"].append(_query(split, head.labels[index], cosines))
     return examples
 
 
@@ -47,13 +51,12 @@ def _shown(sample: Sample, score: float) -> ShownSample:
 
 
 def _mistakes(split: Split, classes: Sequence[ClassPrompts], predictions: Predictions) -> list[Mistake]:
-    labelled = [sample for sample in split.samples if sample.label is not None]
     wrong = np.flatnonzero(~predictions.is_right)
     surest_first = wrong[np.argsort(-predictions.confidence[wrong], kind="stable")]
     mistakes = []
     for row in surest_first[:_MISTAKES]:
         mistake: Mistake = {
-            **_shown(labelled[row], predictions.confidence[row]),
+            **_shown(split.samples[predictions.rows[row]], predictions.confidence[row]),
             "label": classes[predictions.truth[row]].label,
             "predicted": classes[predictions.predicted[row]].label,
         }

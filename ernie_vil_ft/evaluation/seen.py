@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,17 +63,3 @@ def seen_by_either(first: SeenImages, second: SeenImages) -> SeenImages:
 def trained_on(seen: SeenImages, split: Split) -> NDArray[np.bool_]:
     """Whether the model was trained on each sample of `split`."""
     return np.isin(content_ids(split.samples), seen.training)
-
-
-def without_answers(split: Split, left_out: NDArray[np.bool_]) -> Split | None:
-    """`split`, with the samples of `left_out` no longer scored. They stay as wrong answers for retrieval.
-
-    Returns None if too little is left to score.
-    """
-    samples = []
-    for sample, is_left_out in zip(split.samples, left_out):
-        samples.append(sample._replace(label=None, captions=()) if is_left_out else sample)
-    rest = replace(split, samples=samples)
-    if rest.has_labels or len(rest.captions) >= 2:
-        return rest
-    return None

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
+from ernie_vil_ft.core.messages import some
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.dataset import find_dataset, verify_fully
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
 from ernie_vil_ft.data.upstream_gallery import find_gallery, open_gallery
-from ernie_vil_ft.evaluation.scoring import candidate_classes
 from ernie_vil_ft.evaluation.seen import content_id_of, content_ids
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.manifest import SPLITS, split_called
@@ -86,3 +86,37 @@ def find_distractors(paths: Sequence[Path], split: Split, diagnostics: Diagnosti
                 present.add(content_id)
         distractors.append(path)
     return distractors
+
+
+def candidate_classes(
+    split: Split, trained: tuple[ClassPrompts, ...], diagnostics: Diagnostics
+) -> tuple[ClassPrompts, ...]:
+    """The classes to choose among: the model's own, in its own prompts as in `predict`, and any new ones.
+
+    Data that shares no class with the model is another task, and has only its own.
+    """
+    trained_prompts = {image_class.label: image_class.prompts for image_class in trained}
+    new = []
+    reworded = []
+    for image_class in split.classes:
+        if image_class.label not in trained_prompts:
+            new.append(image_class)
+        elif image_class.prompts != trained_prompts[image_class.label]:
+            reworded.append(image_class.label)
+    if len(new) == len(split.classes):
+        return split.classes
+    if new:
+        diagnostics.warning(
+            "classes-not-trained",
+            "{data} has classes that the model was not trained on: {labels}. They are evaluated zero-shot.",
+            data=split.origin,
+            labels=some(image_class.label for image_class in new),
+        )
+    if reworded:
+        diagnostics.warning(
+            "prompts-differ",
+            "{data} has other prompts for {labels}. Those used in training are scored.",
+            data=split.origin,
+            labels=some(reworded),
+        )
+    return (*trained, *new)

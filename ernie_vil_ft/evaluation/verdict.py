@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from ernie_vil_ft.core.language import Language, speaking
 from ernie_vil_ft.core.messages import Message, localized, message, phrase
 from ernie_vil_ft.formats.results.scores import Comparison, Verdict
+from ernie_vil_ft.tasks.registry import METRICS
 
 _Z_95 = 1.959964
 
 _SPLIT_TITLES = {"train": phrase("training"), "valid": phrase("validation"), "test": phrase("test")}
-_METRIC_TITLES = {"accuracy": phrase("accuracy"), "mean_recall": phrase("mean recall")}
 
 
 def compare(baseline: ArrayLike, tuned: ArrayLike) -> Comparison:
@@ -89,7 +89,7 @@ def _verdict_message(verdict: Verdict | None) -> Message:
         headline=verdict_headline(verdict),
         samples=verdict["samples"],
         split=split_title(verdict["split"]),
-        metric=_METRIC_TITLES[verdict["metric"]],
+        metric=METRICS[verdict["metric"]],
         before=verdict["before"],
         after=verdict["after"],
         change=verdict["change"],

@@ -15,7 +15,7 @@ from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.dataset import find_dataset, verify_fully
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
-from ernie_vil_ft.evaluation.calibration import assess
+from ernie_vil_ft.evaluation.calibration import calibrate
 from ernie_vil_ft.evaluation.seen import seen_by, seen_by_either, trained_on
 from ernie_vil_ft.formats.model_folder import VOCABULARY, ModelFolder
 from ernie_vil_ft.formats.model_shape import towers_of
@@ -203,10 +203,7 @@ def trust_of_blend(
         return embed_samples(mixed.encoder, samples, title, mixed.observer, use_cache=not images_differ)
 
     train, valid = splits
-    assessment = assess(mixed.encoder, mixed.classes, seen, train, valid, embed)
-    if assessment.logit_scale is not None:
-        mixed.encoder.set_logit_scale(assessment.logit_scale)
-    return assessment.trust
+    return calibrate(mixed.encoder, mixed.classes, seen, train, valid, embed)
 
 
 def _training_splits(tuned: ModelHandle, data: Path | None, seen: SeenImages) -> tuple[Split, Split | None] | None:

@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.parallel import evenly_spaced
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.encoders.onnx.int8 import MIN_COSINE, MIN_MEAN_COSINE, Closeness, Int8Encoder
 from ernie_vil_ft.evaluation.scoring import Evaluation, score_split
 from ernie_vil_ft.files.outputs import DISK_FULL
 from ernie_vil_ft.formats.results.export import Int8Check
-from ernie_vil_ft.inference.int8 import check_crops, int8_attempts, spread
+from ernie_vil_ft.inference.int8 import check_crops, int8_attempts
 from ernie_vil_ft.inference.samples import embed_samples
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def write_int8_tower(
 
     Returns its figures, and the largest difference between its vectors and the source's.
     """
-    samples = spread(split.samples, MAX_SAMPLES)
+    samples = evenly_spaced(split.samples, MAX_SAMPLES)
     split = replace(split, samples=samples)
     exact = embed_samples(source, samples, message("int8-progress-source", "Encoding in float32").text, observer)
     exact_evaluation = score_split(source, split, exact, classes)
@@ -90,24 +91,15 @@ def _compare(evaluation: Evaluation, exact: Evaluation, spared: Sequence[str]) -
     return Int8Check(
         samples=len(answers),
         agreement=float(np.mean(answers == _answers(exact))),
-        accuracy={"source": _accuracy(exact), "export": _accuracy(evaluation)},
+        accuracy={"source": exact.outcomes[exact.task].top1, "export": evaluation.outcomes[evaluation.task].top1},
         cosine={"mean": closeness.mean, "lowest": closeness.lowest},
         spared_layers=list(spared),
     )
 
 
 def _answers(evaluation: Evaluation) -> NDArray[np.intp]:
-    """The index of each sample's best class or, where there are no classes, of its best caption."""
-    if evaluation.predictions is not None:
-        return evaluation.predictions.predicted
-    assert evaluation.texts is not None
-    return np.argmax(evaluation.images @ evaluation.texts.T, axis=1)
-
-
-def _accuracy(evaluation: Evaluation) -> float:
-    if evaluation.predictions is not None:
-        return evaluation.scores["accuracy"]
-    return evaluation.scores["image_to_text"]["r1"]
+    """The number of each sample's best class or, where there are no classes, of its best caption."""
+    return evaluation.heads[evaluation.task].logits(evaluation.images).argmax(axis=1)
 
 
 def _distance_shortfall(closeness: Closeness) -> Message | None:

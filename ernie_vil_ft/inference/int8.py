@@ -5,11 +5,12 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.core.parallel import evenly_spaced
 from ernie_vil_ft.data.split import Sample
 from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.encoders.onnx.int8 import MIN_COSINE, MIN_MEAN_COSINE, Closeness, Int8Encoder
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from ernie_vil_ft.model.encoder import PaddleEncoder
 
 CHECK_PICTURES = 16
-Item = TypeVar("Item")
 
 
 def quantize_encoder(source: PaddleEncoder, crops: Sequence[Pixels], diagnostics: Diagnostics) -> Encoder:
@@ -62,7 +62,7 @@ def int8_attempts(
     from ernie_vil_ft.encoders.onnx.quantization import write_int8_towers
     from ernie_vil_ft.model.export_source import image_weights
 
-    pictures = [[crop] for crop in spread(crops, CHECK_PICTURES)]
+    pictures = [[crop] for crop in evenly_spaced(crops, CHECK_PICTURES)]
     exact = source.embed_media(pictures)
     first_picture = normalize(np.stack(pictures[0]), source.images)
     for spared in write_int8_towers(image_weights(source.network), first_picture, path):
@@ -73,12 +73,6 @@ def int8_attempts(
 def check_crops(samples: Sequence[Sample], images: ImageSettings) -> list[Pixels]:
     """The `crops` to check on, taken from all over a split."""
     crops = []
-    for sample in spread(samples, CHECK_PICTURES):
+    for sample in evenly_spaced(samples, CHECK_PICTURES):
         crops.append(center_crop(sample.pictures(images.shorter_side)[0], images))
     return crops
-
-
-def spread(items: Sequence[Item], limit: int) -> list[Item]:
-    """At most `limit` of the items, evenly spaced."""
-    count = min(limit, len(items))
-    return [items[number * len(items) // count] for number in range(count)]

@@ -16,13 +16,13 @@ from PIL import Image
 from ernie_vil_ft.core.errors import Diagnostics, InputError, problem
 from ernie_vil_ft.core.messages import Message
 from ernie_vil_ft.core.observer import Observer, Silence
-from ernie_vil_ft.core.parallel import map_ahead
+from ernie_vil_ft.core.parallel import evenly_spaced, map_ahead
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.encoders.cache import VectorCache, picture_key
 from ernie_vil_ft.formats.results.predictions import SkippedInput
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.int8 import CHECK_PICTURES, spread
+from ernie_vil_ft.inference.int8 import CHECK_PICTURES
 from ernie_vil_ft.inference.pictures import NamedPicture, PictureSource
 from ernie_vil_ft.media.decode import decode_for_model, picture_for_model
 from ernie_vil_ft.media.kinds import kind_of
@@ -125,7 +125,7 @@ class MediaReader:
         # With a reader of its own, since these inputs will be read and reported again.
         quiet = MediaReader(self.encoder, self.frames, Diagnostics(), Silence())
         no_cache = VectorCache(None, self.observer.warn)
-        spread_first = [*spread(named, CHECK_PICTURES), *named]
+        spread_first = [*evenly_spaced(named, CHECK_PICTURES), *named]
         with closing(quiet._readable(spread_first, "", no_cache)) as readable:
             return [prepared.crops[0] for _, prepared in islice(readable, min(CHECK_PICTURES, len(named)))]
 

@@ -44,8 +44,10 @@ class _ScoredSplit:
             title = message("progress-evaluating", "Evaluating").text
             self.images = embed_samples(encoder, self.split.samples, title, observer, use_cache=not images_differ)
         evaluation = score_split(encoder, self.split, self.images, self.classes)
-        metric = evaluation.primary_metric
-        return BlendScore(metric=metric, score=evaluation.scores[metric], samples=len(self.split))
+        metric = evaluation.task.metric
+        return BlendScore(
+            metric=metric, score=evaluation.outcomes[evaluation.task].scores[metric], samples=len(self.split)
+        )
 
 
 def run_blend(

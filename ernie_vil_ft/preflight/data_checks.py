@@ -18,6 +18,7 @@ from ernie_vil_ft.data.upstream_arrow import with_known_classes
 from ernie_vil_ft.preflight.settings_checks import blaming
 from ernie_vil_ft.settings.defaults import DEFAULT_DATA_ROOT
 from ernie_vil_ft.settings.train import TrainSettings
+from ernie_vil_ft.tasks.registry import tasks_of
 
 
 @dataclass(frozen=True)
@@ -183,11 +184,7 @@ def resolve_metric(settings: TrainSettings, valid: Split | None, diagnostics: Di
     """The metric that picks the best epoch, or None with no validation split."""
     if valid is None:
         return None
-    offered = []
-    if valid.has_labels:
-        offered += ["accuracy", "macro_f1"]
-    if valid.has_own_captions:
-        offered.append("mean_recall")
+    offered = [name for task in tasks_of(valid) for name in task.selection_metrics]
     offered.append("loss")
 
     metric = (settings.metric_for_best_model or offered[0]).removeprefix("eval_")

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ernie_vil_ft.core.parallel import evenly_spaced
 from ernie_vil_ft.core.vectors import MAX_LOGIT_SCALE, MIN_LOGIT_SCALE, Vectors
 from ernie_vil_ft.formats.results.scores import CoveragePoint
+from ernie_vil_ft.tasks.classifier import softmax
 
 _BISECTIONS = 20
 _ERROR_BINS = 15
@@ -20,12 +22,6 @@ _CURVE_POINTS = 50
 
 # With fewer, a fitted temperature says more about the split than about the model.
 MIN_IMAGES_TO_CALIBRATE = 10
-
-
-def probabilities(logits: Vectors) -> Vectors:
-    """The softmax of each row."""
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def fit_logit_scale(cosines: Vectors, truth: NDArray[Any]) -> float:
@@ -45,7 +41,7 @@ def fit_logit_scale(cosines: Vectors, truth: NDArray[Any]) -> float:
     high = MAX_LOGIT_SCALE
     for _ in range(_BISECTIONS):
         scale = math.sqrt(low * high)
-        expected = (probabilities(scale * cosines) * cosines).sum(axis=1).mean()
+        expected = (softmax(scale * cosines) * cosines).sum(axis=1).mean()
         if expected < target:
             low = scale
         else:
@@ -94,7 +90,7 @@ class PrecisionCurve:
     def points(self) -> list[CoveragePoint]:
         """Some evenly spaced points of precision against coverage, for a chart."""
         points = []
-        for index in np.unique(np.linspace(0, len(self.thresholds) - 1, _CURVE_POINTS).astype(int)):
+        for index in evenly_spaced(range(len(self.thresholds)), _CURVE_POINTS):
             point = CoveragePoint(
                 threshold=float(self.thresholds[index]),
                 coverage=float(self.accepted[index] / self.accepted[-1]),

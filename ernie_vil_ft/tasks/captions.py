@@ -1,24 +1,66 @@
-"""Recall at K over a whole split, counting every true match."""
+"""The task in which images and their captions find each other: recall at K, counting every true match."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_vil_ft.core.vectors import Vectors, similarities
-from ernie_vil_ft.formats.results.scores import Recalls, RetrievalScores
+from ernie_vil_ft.core.messages import phrase
+from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.core.vectors import Vectors, row_chunks
+from ernie_vil_ft.formats.results.scores import Recalls, RetrievalScores, Scores
+from ernie_vil_ft.tasks.classifier import Classifier
+from ernie_vil_ft.tasks.task import Annotations, Outcome, Targets, Task, TextEncoder
 
 _CUTS = (1, 5, 10)
 # Equal inputs in batches of other sizes give scores that differ by rounding, and must still tie.
 _TIE = 1e-6
 
 
-def retrieval_scores(
-    images: Vectors, texts: Vectors, texts_of_image: Sequence[Sequence[int]]
-) -> tuple[RetrievalScores, NDArray[Any]]:
+class Captions(Task):
+    """The head has a row for each caption of the data, and the answer is a ranking."""
+
+    name = "captions"
+    title = phrase("captions")
+    metrics = MappingProxyType({"mean_recall": phrase("mean recall")})
+    selection_metrics = ("mean_recall",)
+
+    def applies_to(self, data: Annotations) -> bool:
+        return data.has_own_captions
+
+    def head(self, encoder: TextEncoder, data: Annotations, classes: Sequence[ClassPrompts]) -> Classifier:
+        return Classifier(data.captions, data.captions, encoder.embed_texts(data.captions), encoder.logit_scale)
+
+    def targets(self, data: Annotations, head: Classifier) -> Targets:
+        numbers = {caption: number for number, caption in enumerate(head.labels)}
+        return [[numbers[caption] for caption in captions] for captions in data.true_captions]
+
+    def score(self, head: Classifier, images: Vectors, targets: Targets) -> Outcome:
+        scores, per_sample = retrieval_scores(images, head.vectors, targets)
+        return Outcome(scores, per_sample, top1=scores["image_to_text"]["r1"])
+
+    def narrowed(self, head: Classifier, data: Annotations) -> Classifier | None:
+        if len(data.captions) < 2:
+            return None
+        numbers = {caption: number for number, caption in enumerate(head.labels)}
+        vectors = head.vectors[[numbers[caption] for caption in data.captions]]
+        return Classifier(data.captions, data.captions, vectors, head.logit_scale)
+
+    def score_and_chance(self, scores: Scores, data: Annotations) -> tuple[float, float]:
+        if len(data.captions) >= 100:
+            return scores["image_to_text"]["r10"], _recall_of_commonest(data, 10)
+        return scores["image_to_text"]["r1"], _recall_of_commonest(data, 1)
+
+
+CAPTIONS = Captions()
+
+
+def retrieval_scores(images: Vectors, texts: Vectors, texts_of_image: Targets) -> tuple[RetrievalScores, NDArray[Any]]:
     """The recalls, and a score for each captioned image. The mean of those is the mean recall.
 
     Every text needs an image. An image with no text is only a wrong answer, and no query. The score of a text goes
@@ -49,16 +91,24 @@ def retrieval_scores(
     return scores, per_image
 
 
+def _recall_of_commonest(data: Annotations, k: int) -> float:
+    """At most the recall of always answering with the k commonest captions."""
+    counts: Counter[str] = Counter()
+    for captions in data.true_captions:
+        counts.update(captions)
+    return min(1.0, sum(count for _, count in counts.most_common(k)) / len(data.true_captions))
+
+
 def _recalls(hits: NDArray[np.bool_]) -> Recalls:
     r1, r5, r10 = hits.mean(axis=0).tolist()
     return Recalls(r1=r1, r5=r5, r10=r10)
 
 
-def _hits(queries: Vectors, items: Vectors, answers: Sequence[Sequence[int]]) -> NDArray[np.bool_]:
+def _hits(queries: Vectors, items: Vectors, answers: Targets) -> NDArray[np.bool_]:
     """Whether each query has an answer in each top K. Ties count against, or a constant model would score 1."""
     wrong_ahead = []
-    for rows, table in similarities(queries, items):
-        for cosines, right in zip(table, answers[rows]):
+    for rows in row_chunks(len(queries), len(items)):
+        for cosines, right in zip(queries[rows] @ items.T, answers[rows]):
             right_cosines = cosines[list(right)]
             bar = right_cosines.max() - np.float32(_TIE)
             # Not `cosines >= bar`, by which NaN would count as a hit.

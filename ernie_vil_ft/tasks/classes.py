@@ -1,48 +1,103 @@
-"""Metrics for data in which each image has one true class."""
+"""The task in which each image has one true class."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from types import MappingProxyType
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ernie_vil_ft.core.vectors import Vectors, similarities
-from ernie_vil_ft.formats.results.scores import ClassificationScores, ClassScores
-from ernie_vil_ft.tasks.calibration import calibration_error, probabilities
+from ernie_vil_ft.core.messages import phrase
+from ernie_vil_ft.core.parallel import evenly_spaced
+from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.core.vectors import Vectors, row_chunks
+from ernie_vil_ft.formats.results.scores import ClassificationScores, ClassScores, Scores
+from ernie_vil_ft.formats.trust_file import HeldOutAnswers
+from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE, calibration_error, fit_logit_scale
+from ernie_vil_ft.tasks.classifier import Classifier
+from ernie_vil_ft.tasks.task import Annotations, Calibration, Outcome, Predictions, Targets, Task, TextEncoder
 
-
-@dataclass(frozen=True)
-class Predictions:
-    """For each image: its true class, the best class with its probability, and the true one's rank from 0."""
-
-    truth: NDArray[Any]
-    predicted: NDArray[Any]
-    confidence: NDArray[Any]
-    rank: NDArray[Any]
-
-    @property
-    def is_right(self) -> NDArray[np.bool_]:
-        """Whether each image's best class is its true one."""
-        return self.predicted == self.truth
+# It bounds the time that fitting the temperature takes.
+_MAX_COSINES = 1 << 22
 
 
-def predict_classes(images: Vectors, classes: Vectors, truth: NDArray[Any], logit_scale: float) -> Predictions:
-    """Rank the classes for each image. Of classes that tie, the first ranks higher, as in `predict`."""
-    predicted = np.empty(len(images), np.int64)
-    confidence = np.empty(len(images), np.float32)
-    rank = np.empty(len(images), np.int64)
-    for rows, cosines in similarities(images, classes):
-        true_class = truth[rows, None]
-        true_cosine = np.take_along_axis(cosines, true_class, axis=1)
-        wins_tie = (cosines == true_cosine) & (np.arange(len(classes)) < true_class)
-        rank[rows] = ((cosines > true_cosine) | wins_tie).sum(axis=1)
-        predicted[rows] = cosines.argmax(axis=1)
-        confidence[rows] = probabilities(logit_scale * cosines).max(axis=1)
-    return Predictions(truth=truth, predicted=predicted, confidence=confidence, rank=rank)
+class Classes(Task):
+    """The answer is the likeliest class, by a softmax."""
+
+    name = "classes"
+    title = phrase("classes")
+    metrics = MappingProxyType(
+        {
+            "accuracy": phrase("accuracy"),
+            "top5": phrase("top-5 accuracy"),
+            "macro_f1": phrase("macro-F1"),
+            "calibration_error": phrase("calibration error"),
+        }
+    )
+    selection_metrics = ("accuracy", "macro_f1")
+
+    def applies_to(self, data: Annotations) -> bool:
+        return any(label is not None for label in data.labels)
+
+    def head(self, encoder: TextEncoder, data: Annotations, classes: Sequence[ClassPrompts]) -> Classifier:
+        return classifier_of(encoder, classes)
+
+    def targets(self, data: Annotations, head: Classifier) -> Targets:
+        numbers: dict[str | None, list[int]] = {label: [number] for number, label in enumerate(head.labels)}
+        return [numbers.get(label, []) for label in data.labels]
+
+    def score(self, head: Classifier, images: Vectors, targets: Targets) -> Outcome:
+        predictions = predict_classes(head, images, targets)
+        scores = classification_scores(predictions, head.labels)
+        return Outcome(scores, predictions.is_right.astype(int), scores["accuracy"], predictions)
+
+    def score_and_chance(self, scores: Scores, data: Annotations) -> tuple[float, float]:
+        # The best guess is the largest class.
+        counts = [class_scores["samples"] for class_scores in scores["per_class"].values()]
+        return scores["accuracy"], max(counts) / sum(counts)
+
+    def calibrate(self, head: Classifier, images: Vectors, targets: Targets) -> Calibration | None:
+        labelled = [row for row, target in enumerate(targets) if target]
+        if len(head.labels) < 2 or len(labelled) < MIN_IMAGES_TO_CALIBRATE:
+            return None
+        rows = evenly_spaced(labelled, _MAX_COSINES // len(head.labels))
+        truth = np.array([targets[row][0] for row in rows])
+        logit_scale = fit_logit_scale(images[rows] @ head.vectors.T, truth)
+        predictions = predict_classes(replace(head, logit_scale=logit_scale), images, targets)
+        return Calibration(logit_scale, HeldOutAnswers(predictions.confidence, predictions.is_right))
+
+
+CLASSES = Classes()
+
+
+def classifier_of(encoder: TextEncoder, classes: Sequence[ClassPrompts]) -> Classifier:
+    """The model's classifier among `classes`."""
+    return Classifier(
+        labels=[known.label for known in classes],
+        names=[known.name for known in classes],
+        vectors=encoder.embed_classes(classes),
+        logit_scale=encoder.logit_scale,
+    )
+
+
+def predict_classes(head: Classifier, images: Vectors, targets: Targets) -> Predictions:
+    """Rank the classes for each image that has a true one. Of classes that tie, the first ranks higher."""
+    rows = np.flatnonzero([len(target) for target in targets])
+    truth = np.array([targets[row][0] for row in rows])
+    predicted = np.empty(len(rows), np.int64)
+    confidence = np.empty(len(rows), np.float32)
+    rank = np.empty(len(rows), np.int64)
+    for chunk in row_chunks(len(rows), len(head.labels)):
+        logits = head.logits(images[rows[chunk]])
+        true_class = truth[chunk, None]
+        true_logit = np.take_along_axis(logits, true_class, axis=1)
+        wins_tie = (logits == true_logit) & (np.arange(len(head.labels)) < true_class)
+        rank[chunk] = ((logits > true_logit) | wins_tie).sum(axis=1)
+        predicted[chunk] = logits.argmax(axis=1)
+        confidence[chunk] = head.probabilities(logits).max(axis=1)
+    return Predictions(rows=rows, truth=truth, predicted=predicted, confidence=confidence, rank=rank)
 
 
 def classification_scores(predictions: Predictions, labels: Sequence[str]) -> ClassificationScores:

@@ -11,8 +11,8 @@ from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import counted
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.evaluation.examples import examples_of
-from ernie_vil_ft.evaluation.scoring import Evaluation, score_split, verdict_on
-from ernie_vil_ft.evaluation.seen import content_ids, trained_on, without_answers
+from ernie_vil_ft.evaluation.scoring import Evaluation
+from ernie_vil_ft.evaluation.seen import content_ids, trained_on
 from ernie_vil_ft.evaluation.verdict import split_title
 from ernie_vil_ft.formats.results.scores import Verdict
 from ernie_vil_ft.formats.results.training import TestScores
@@ -62,22 +62,18 @@ class BaselineComparison:
         if self.state.test_before:
             test = TestScores(before=self.state.test_before, after=evaluation.scores)
         return Conclusion(
-            verdict=verdict_on(
-                self.state.base_per_sample_scores, self._on_unseen(evaluation), metric, chose_checkpoint
+            verdict=self._on_unseen(evaluation).verdict_against(
+                self.state.base_per_sample_scores, metric, chose_checkpoint
             ),
             test=test,
-            examples=examples_of(self.scorer.split, self.scorer.classes, evaluation),
+            examples=examples_of(evaluation, self.scorer.classes),
         )
 
     def _on_unseen(self, evaluation: Evaluation) -> Evaluation:
         """The evaluation without the images that were trained on, unless that would leave nothing."""
-        is_seen = trained_on(self.seen, self.scorer.split)
-        if not is_seen.any() or not self.state.leaves_out_seen:
+        if not self.state.leaves_out_seen:
             return evaluation
-        unseen = without_answers(self.scorer.split, is_seen)
-        if unseen is None:
-            return evaluation
-        return score_split(self.scorer.images.encoder, unseen, evaluation.images, self.scorer.classes)
+        return evaluation.without(trained_on(self.seen, evaluation.split)) or evaluation
 
 
 def check_unseen_by_base(held_out: Split, train: Split, seen: SeenImages, diagnostics: Diagnostics) -> None:

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample, Split
-from ernie_vil_ft.evaluation.calibration import assess
+from ernie_vil_ft.evaluation.calibration import calibrate
 from ernie_vil_ft.formats.trust_file import SeenImages, Trust
 from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE
 from ernie_vil_ft.training.dataloader import TrainingSet
 from ernie_vil_ft.training.scorer import GroupEncoder, SplitScorer
 
 
-def calibrate(dataset: TrainingSet, validation: SplitScorer | None, images: GroupEncoder, seen: SeenImages) -> Trust:
+def calibrate_run(
+    dataset: TrainingSet, validation: SplitScorer | None, images: GroupEncoder, seen: SeenImages
+) -> Trust:
     """Fit the model's logit scale on the validation split, and return what is stored beside the model.
 
     It leaves `validation` with the vectors of the final weights.
@@ -31,10 +33,8 @@ def calibrate(dataset: TrainingSet, validation: SplitScorer | None, images: Grou
 
     classes = dataset.split.classes
     valid = validation.split if validation else None
-    assessment = assess(images.encoder, classes, seen, dataset.split, valid, embed)
-    if assessment.logit_scale:
-        images.encoder.set_logit_scale(assessment.logit_scale)
-    elif classes:
+    trust = calibrate(images.encoder, classes, seen, dataset.split, valid, embed)
+    if classes and trust.answers is None:
         note = message(
             "temperature-not-fitted",
             "The temperature was not fitted, so the probabilities may be too high or too low. "
@@ -42,7 +42,7 @@ def calibrate(dataset: TrainingSet, validation: SplitScorer | None, images: Grou
             needed=MIN_IMAGES_TO_CALIBRATE,
         )
         images.observer.note(note.text)
-    return assessment.trust
+    return trust
 
 
 def _rows_in(split: Split, samples: Sequence[Sample]) -> list[int]:

@@ -9,24 +9,20 @@ from typing import cast
 import numpy as np
 import paddle
 
-from ernie_vil_ft.core.messages import Excerpt, Message, message, some
+from ernie_vil_ft.core.messages import Excerpt, Message, localized, message, phrase, some
 from ernie_vil_ft.data.sampler import BatchSampler, positive_mask
 from ernie_vil_ft.evaluation.scoring import Evaluation
 from ernie_vil_ft.formats.progress_file import Metrics, ValidationState
 from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.results.training import HistoryEntry
 from ernie_vil_ft.settings.train import ResolvedSettings
+from ernie_vil_ft.tasks.captions import CAPTIONS
+from ernie_vil_ft.tasks.registry import METRICS
 from ernie_vil_ft.training.loss import contrastive_loss
 from ernie_vil_ft.training.scorer import SplitScorer
 
 _LOSS_BATCH = 256
-_METRIC_NAMES = {
-    "accuracy": message("logged-accuracy", "accuracy"),
-    "macro_f1": message("logged-macro-f1", "macro-F1"),
-    "mean_recall": message("logged-mean-recall", "mean recall"),
-    "loss": message("logged-validation-loss", "validation loss"),
-    "training_loss": message("logged-training-loss", "training loss"),
-}
+_TITLES = {**METRICS, "loss": phrase("validation loss"), "training_loss": phrase("training loss")}
 
 
 @dataclass
@@ -120,7 +116,8 @@ class Validator:
 
     def _metrics(self, evaluation: Evaluation) -> Metrics:
         figures = cast(Metrics, {**evaluation.scores, "loss": self._loss(evaluation)})
-        names = [name for name in figures if name in _METRIC_NAMES]
+        names = [name for task in evaluation.outcomes for name in task.selection_metrics]
+        names.append("loss")
         values = self.scorer.images.group.broadcast_values([figures[name] for name in names])
         return dict(zip(names, values))
 
@@ -128,9 +125,7 @@ class Validator:
         """The training loss, on fixed batches."""
         split = self.scorer.split
         encoder = self.scorer.images.encoder
-        caption_vectors = evaluation.texts
-        if caption_vectors is None:
-            caption_vectors = encoder.embed_texts(split.captions)
+        head = evaluation.heads.get(CAPTIONS) or CAPTIONS.head(encoder, split, ())
         index_of = {caption: index for index, caption in enumerate(split.captions)}
         sampler = BatchSampler(len(split), min(_LOSS_BATCH, len(split)))
         losses = []
@@ -138,7 +133,7 @@ class Validator:
             captions, matches = positive_mask(split, rows.tolist(), sampler.random(0, index))
             loss = contrastive_loss(
                 images=paddle.to_tensor(evaluation.images[rows]),
-                texts=paddle.to_tensor(caption_vectors[[index_of[caption] for caption in captions]]),
+                texts=paddle.to_tensor(head.vectors[[index_of[caption] for caption in captions]]),
                 scale=encoder.logit_scale,
                 matches=paddle.to_tensor(matches.astype(np.float32)),
             )
@@ -147,4 +142,4 @@ class Validator:
 
 
 def _listed(metrics: Metrics) -> Excerpt:
-    return some([f"{_METRIC_NAMES[name]} {value:.3f}" for name, value in metrics.items()], len(metrics))
+    return some([f"{localized(_TITLES[name])} {value:.3f}" for name, value in metrics.items()], len(metrics))

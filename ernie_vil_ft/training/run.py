@@ -14,8 +14,8 @@ from ernie_vil_ft.core.messages import counted, message
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.signals import stop_requests, stopping_at_once
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.evaluation.scoring import candidate_classes
 from ernie_vil_ft.evaluation.seen import seen_after_run
+from ernie_vil_ft.evaluation.splits import candidate_classes
 from ernie_vil_ft.files.drafts import sole_writer
 from ernie_vil_ft.files.json_files import write_json
 from ernie_vil_ft.files.publish import finish_publishing
@@ -35,7 +35,7 @@ from ernie_vil_ft.settings.recipe import recipe_text
 from ernie_vil_ft.training.activation_cache import cache_activations
 from ernie_vil_ft.training.audit_advice import audit_advice
 from ernie_vil_ft.training.baseline import NO_CONCLUSION, BaselineComparison, Conclusion, check_unseen_by_base
-from ernie_vil_ft.training.calibration import calibrate
+from ernie_vil_ft.training.calibration import calibrate_run
 from ernie_vil_ft.training.callbacks import MetricsFile, ProgressBar, Stopping
 from ernie_vil_ft.training.checkpoints import Checkpoints, begin_run, naming_a_full_disk, writing_final_model
 from ernie_vil_ft.training.dataloader import TrainingSet
@@ -255,7 +255,7 @@ class Run:
         report_skipped_steps(skipped_steps, self._step, settings.warmup_steps, self._observer)
         kept_step = self._load_best()
         scorer = self._validator.scorer if self._validator else None
-        trust = calibrate(dataset, scorer, self._images, self._seen)
+        trust = calibrate_run(dataset, scorer, self._images, self._seen)
         after = scorer.evaluate_again().scores if scorer else None
         conclusion = NO_CONCLUSION
         if self._comparison:

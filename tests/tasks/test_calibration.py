@@ -1,13 +1,8 @@
 import numpy as np
 import pytest
 
-from ernie_vil_ft.tasks.calibration import (
-    PrecisionCurve,
-    calibration_error,
-    fit_logit_scale,
-    images_needed,
-    probabilities,
-)
+from ernie_vil_ft.tasks.calibration import PrecisionCurve, calibration_error, fit_logit_scale, images_needed
+from ernie_vil_ft.tasks.classifier import softmax
 
 
 def answers_of_a_model(count, scale, seed):
@@ -26,7 +21,7 @@ def test_the_fit_finds_the_true_scale(scale):
 def test_a_few_right_answers_do_not_make_the_model_certain():
     cosines = np.tile(np.float32([0.3, 0.1]), (18, 1))
     scale = fit_logit_scale(cosines, np.zeros(18, int))
-    assert probabilities(scale * cosines)[0, 0] == pytest.approx(19 / 20, abs=1e-3)
+    assert softmax(scale * cosines)[0, 0] == pytest.approx(19 / 20, abs=1e-3)
 
 
 def test_the_calibration_error_weighs_each_bins_gap():
@@ -38,7 +33,7 @@ def test_the_calibration_error_weighs_each_bins_gap():
 def test_a_threshold_from_a_small_split_keeps_its_promise_on_new_images():
     def confidence_and_rightness(count, seed):
         cosines, truth = answers_of_a_model(count, 50, seed)
-        return probabilities(50 * cosines).max(axis=1), cosines.argmax(axis=1) == truth
+        return softmax(50 * cosines).max(axis=1), cosines.argmax(axis=1) == truth
 
     new_confidence, new_is_right = confidence_and_rightness(50_000, seed=0)
     precisions = []

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from ernie_vil_ft.core import vectors as neighbours
 from ernie_vil_ft.tasks.captions import retrieval_scores
-from ernie_vil_ft.tasks.classes import classification_scores, predict_classes
+from ernie_vil_ft.tasks.classes import CLASSES
+from ernie_vil_ft.tasks.classifier import Classifier
 
 
 @pytest.fixture(params=[1, 100, 1 << 24])
 def any_chunk(request, monkeypatch):
-    monkeypatch.setattr(neighbours, "_SCORES_AT_ONCE", request.param)
+    monkeypatch.setattr("ernie_vil_ft.core.vectors._SCORES_AT_ONCE", request.param)
 
 
 def test_class_scores_agree_with_scikit_learn(any_chunk):
@@ -21,7 +21,7 @@ def test_class_scores_agree_with_scikit_learn(any_chunk):
     classes[9] += 1e-9
     logits = images @ classes.T
     predicted = logits.argmax(axis=1)
-    scores = classification_scores(predict_classes(images, classes, truth, 1.0), labels)
+    scores = CLASSES.score(Classifier(labels, labels, classes, 1.0), images, truth[:, None].tolist()).scores
     assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(truth, predicted))
     assert scores["top5"] == pytest.approx(metrics.top_k_accuracy_score(truth, logits, k=5, labels=range(10)))
     assert scores["macro_f1"] == pytest.approx(metrics.f1_score(truth, predicted, average="macro"))

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing_extensions import TypedDict
 
-from ernie_vil_ft.core.names import Metric
 from ernie_vil_ft.formats.results.common import Warned
 
 
 class BlendScore(TypedDict):
-    metric: Metric
+    metric: str
     score: float
     samples: int
 

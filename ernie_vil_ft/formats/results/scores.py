@@ -6,7 +6,6 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from ernie_vil_ft.core.names import Metric
 from ernie_vil_ft.formats.results.common import SkippedFile, Warned
 
 
@@ -68,7 +67,7 @@ class Comparison(TypedDict):
 
 class Verdict(Comparison):
     split: str
-    metric: Metric
+    metric: str
     chose_checkpoint: bool
     text: str
 

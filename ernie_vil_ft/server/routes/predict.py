@@ -5,6 +5,7 @@ from typing import Annotated, Optional
 
 from fastapi import APIRouter, File, Form, UploadFile
 
+from ernie_vil_ft.core.prompts import split_labels
 from ernie_vil_ft.formats.results.predictions import PredictResult
 from ernie_vil_ft.jobs.predict import PredictOptions, run_predict
 from ernie_vil_ft.server.limits import require_few_files, require_short_texts, require_small_top
@@ -44,5 +45,5 @@ def _label_names(fields: list[str]) -> Optional[list[str]]:
     if not any(fields):
         return None
     if len(fields) == 1:
-        return fields[0].replace("，", ",").split(",")
+        return split_labels(fields[0])
     return fields

@@ -5,7 +5,6 @@ Everything here is a pure function.
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,6 +12,7 @@ from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.names import Tune
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.formats.results.scores import Scores
+from ernie_vil_ft.tasks.registry import primary_task
 
 Fit = Literal["none", "discriminant", "gradient", "ridge"]
 
@@ -91,17 +91,7 @@ class Policy:
 
 def chance_adjusted_score(scores: Scores, split: Split) -> float:
     """A model's score on a split, rescaled to run from 0 for guessing to 1 for perfect."""
-    if "accuracy" in scores:
-        # The best guess is the largest class.
-        counts = [class_scores["samples"] for class_scores in scores["per_class"].values()]
-        score = scores["accuracy"]
-        chance = max(counts) / sum(counts)
-    elif len(split.captions) >= 100:
-        score = scores["image_to_text"]["r10"]
-        chance = _recall_of_commonest(split, 10)
-    else:
-        score = scores["image_to_text"]["r1"]
-        chance = _recall_of_commonest(split, 1)
+    score, chance = primary_task(scores).score_and_chance(scores, split)
     if chance >= 1:
         return score
     return max(0.0, (score - chance) / (1 - chance))
@@ -193,11 +183,3 @@ def explain(situation: Situation, policy: Policy) -> Message:
         base=base,
         learning_rate=policy.learning_rate,
     )
-
-
-def _recall_of_commonest(split: Split, k: int) -> float:
-    """At most the recall of always answering with the k commonest captions."""
-    counts: Counter[str] = Counter()
-    for captions in split.true_captions:
-        counts.update(captions)
-    return min(1.0, sum(count for _, count in counts.most_common(k)) / len(split))

@@ -85,5 +85,5 @@ def test_naming_the_largest_class_counts_as_guessing(accuracy, adjusted):
 
 @pytest.mark.parametrize(("captions", "adjusted"), [(10, (0.4 - 0.1) / 0.9), (100, (0.7 - 0.1) / 0.9), (1, 0.4)])
 def test_captions_are_judged_by_recall_at_10_where_there_are_enough(captions, adjusted):
-    scores = {"image_to_text": {"r1": 0.4, "r10": 0.7}}
+    scores = {"mean_recall": 0.5, "image_to_text": {"r1": 0.4, "r10": 0.7}}
     assert chance_adjusted_score(scores, captioned(captions)) == pytest.approx(adjusted)

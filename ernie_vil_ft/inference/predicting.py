@@ -1,0 +1,138 @@
+"""Predicts: which classes to choose among, the classifier for them, and its answer for each picture."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.core.messages import message
+from ernie_vil_ft.core.prompts import ClassPrompts, as_trained, name_from_label
+from ernie_vil_ft.formats.results.common import warned
+from ernie_vil_ft.formats.results.predictions import Prediction, PredictResult
+from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.pictures import PictureSource
+from ernie_vil_ft.inference.reader import MediaReader, nothing_read, with_names
+from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE, PrecisionCurve, images_needed
+from ernie_vil_ft.tasks.classes import classifier_of
+from ernie_vil_ft.tasks.classifier import Classifier
+from ernie_vil_ft.tasks.unknown import familiarity
+
+
+def predict(
+    model: ModelHandle,
+    sources: Sequence[PictureSource],
+    classes: Sequence[ClassPrompts],
+    top: int,
+    min_probability: float | None,
+    diagnostics: Diagnostics,
+) -> PredictResult:
+    """Rank `classes` for each picture. What cannot be read is listed as skipped."""
+    classifier = replace(_classifier(model, classes, diagnostics), min_probability=min_probability)
+    named = with_names(sources)
+    reader = MediaReader.of(model, named, diagnostics)
+    predictions = []
+    for indices, vectors in reader.embed(named, message("progress-predicting", "Predicting").text):
+        for index, answer in zip(indices, classifier.predict(vectors, top)):
+            path, _ = named[index]
+            predictions.append(cast(Prediction, {"path": path, **answer}))
+    if not predictions:
+        raise nothing_read(reader.skipped)
+    result = cast(
+        PredictResult, {"predictions": predictions, "skipped": reader.skipped, **warned(diagnostics.warnings)}
+    )
+    if min_probability is not None:
+        result["threshold"] = min_probability if math.isfinite(min_probability) else None
+    return result
+
+
+def _classifier(model: ModelHandle, classes: Sequence[ClassPrompts], diagnostics: Diagnostics) -> Classifier:
+    profile = model.trust.profile if model.trust else None
+    if profile is None and model.was_tuned:
+        diagnostics.warning(
+            "model-without-profile",
+            "{model} has no summary of its training photos, so it cannot tell which photos are unknown. "
+            "The output folder of a new run has one.",
+            model=model.name,
+        )
+    classifier = classifier_of(model.load(diagnostics, classes), classes)
+    if profile is None:
+        return classifier
+    return replace(classifier, familiarity=partial(familiarity, profile))
+
+
+def classes_to_choose_among(
+    model: ModelHandle, labels: list[str] | None, diagnostics: Diagnostics
+) -> tuple[ClassPrompts, ...]:
+    """The classes of `labels`, or the trained ones for None."""
+    if labels is None:
+        if not model.classes:
+            diagnostics.error(
+                "model-without-classes",
+                "{model} was not trained on classes.",
+                fix="name some: --labels 苹果,香蕉",
+                model=model.name,
+            )
+        return model.classes
+
+    if len(labels) < 2:
+        diagnostics.error(
+            "too-few-labels",
+            'The labels "{labels}" leave nothing to choose between.',
+            fix="name two or more: --labels 苹果,香蕉 or --label 苹果 --label 香蕉",
+            labels=",".join(labels),
+        )
+    asked = [ClassPrompts.from_templates(label, name_from_label(label), model.templates) for label in labels]
+    return as_trained(asked, model.classes)
+
+
+def acceptance_threshold(
+    model: ModelHandle, classes: Sequence[ClassPrompts], min_precision: float, diagnostics: Diagnostics
+) -> float:
+    """The lowest probability to accept. Where none will do it is infinite, and `diagnostics` gets a problem or a warning."""
+    if not isinstance(min_precision, (int, float)) or not 0 < min_precision < 1:
+        diagnostics.error(
+            "min-precision-out-of-range",
+            "--min-precision {value!r} is not a share between 0 and 1.",
+            fix="pass one such as 0.95.",
+            value=min_precision,
+        )
+        return math.inf
+    if model.trust is None or model.trust.answers is None:
+        diagnostics.error(
+            "model-without-calibration",
+            "--min-precision needs the model's answers on validation images, and {model} has none stored.",
+            detail="They are stored at the end of a run that validates on {minimum} or more labelled images. "
+            "Checkpoints, and models that an earlier ernie-ft trained, lack them.",
+            fix="leave it out, or use the output folder of a new run.",
+            model=model.name,
+            minimum=MIN_IMAGES_TO_CALIBRATE,
+        )
+        return math.inf
+    if set(classes) != set(model.classes):
+        diagnostics.error(
+            "min-precision-with-other-labels",
+            "--min-precision was measured on the trained classes, and says nothing about other labels.",
+            fix="leave out the labels, or --min-precision.",
+        )
+        return math.inf
+
+    answers = model.trust.answers
+    curve = PrecisionCurve.of(answers.confidence, answers.is_right)
+    threshold = curve.threshold_for(min_precision)
+    if threshold is None:
+        diagnostics.warning(
+            "precision-not-promised",
+            "A precision of {asked:g} cannot be promised, so no answer is accepted. The model's {images:,} validation "
+            "images support at most {best:.2f}, and {asked:g} takes {needed:,} or more with no mistake among them. "
+            "Ask for less, or train with a larger validation split.",
+            asked=min_precision,
+            images=len(answers.confidence),
+            best=int(100 * curve.lower_bounds().max()) / 100,
+            needed=images_needed(min_precision),
+        )
+        return math.inf
+    return threshold

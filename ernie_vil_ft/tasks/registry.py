@@ -1,0 +1,24 @@
+"""All the tasks, and which of them some data or some scores are of."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ernie_vil_ft.tasks.captions import CAPTIONS
+from ernie_vil_ft.tasks.classes import CLASSES
+from ernie_vil_ft.tasks.task import Annotations, Task
+
+# Data may have answers for several. The first of those then gives the verdict.
+TASKS: tuple[Task, ...] = (CLASSES, CAPTIONS)
+# The title of every overall metric, in the order to show them.
+METRICS = {key: title for task in TASKS for key, title in task.metrics.items()}
+
+
+def tasks_of(data: Annotations) -> list[Task]:
+    """The tasks that the data has answers for."""
+    return [task for task in TASKS if task.applies_to(data)]
+
+
+def primary_task(scores: Mapping[str, object]) -> Task:
+    """The task that gives the verdict on these scores."""
+    return next(task for task in TASKS if task.metric in scores)
