@@ -77,9 +77,9 @@ def load(model: PathLike = DEFAULT_OUTPUT, device: str | None = None, *, precisi
     `device` is "cpu", "gpu" or "gpu:N". With `precision="int8"`, images are encoded by a quantized tower on the CPU.
     """
     from ernie_vil_ft.api.model import Model
-    from ernie_vil_ft.inference.handle import ModelHandle
+    from ernie_vil_ft.inference.model import load_model
 
-    return Model(ModelHandle(os.fspath(model), device, caller_observer(), precision=precision))
+    return Model(load_model(os.fspath(model), caller_observer(), device=device, precision=precision))
 
 
 def open_index(
@@ -105,11 +105,11 @@ def blend(
 
     `ratio` is the tuned share. With none or several, the best on the validation split of `data` is kept.
     """
-    from ernie_vil_ft.inference.handle import ModelHandle
+    from ernie_vil_ft.inference.model import load_model
     from ernie_vil_ft.jobs.blend import run_blend
 
     result = run_blend(
-        ModelHandle(os.fspath(model), device, caller_observer()),
+        load_model(os.fspath(model), caller_observer(), device=device),
         path_of(output),
         base=None if base is None else os.fspath(base),
         ratios=ratio if isinstance(ratio, Sequence) else [ratio],

@@ -30,8 +30,8 @@ from ernie_vil_ft.core.vectors import Vectors, l2_normalize
 from ernie_vil_ft.data.dataset import find_dataset
 from ernie_vil_ft.data.split import Sample
 from ernie_vil_ft.encoders.cache import VectorCache, picture_key
+from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.samples import embed_samples
 
 Flags = NDArray[np.bool_]
 _ERROR_RATE = 0.05

@@ -20,8 +20,8 @@ from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.dataset import find_dataset
+from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.samples import embed_samples
 from ernie_vil_ft.tasks.calibration import PrecisionCurve
 from ernie_vil_ft.tasks.classes import predict_classes
 from ernie_vil_ft.tasks.unknown import familiarity, fit_profile

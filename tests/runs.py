@@ -13,8 +13,9 @@ from safetensors.numpy import load_file
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.formats.model_folder import open_model_folder
 from ernie_vil_ft.formats.run_folder import checkpoints_in, step_of
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.opening import open_on_paddle
 from ernie_vil_ft.preflight.planner import make_plan
 from support import COMMAND
 
@@ -24,7 +25,7 @@ def weights(folder):
 
 
 def encoder_of(folder="output"):
-    return ModelHandle(str(folder), "cpu", Observer()).encoder
+    return open_on_paddle(open_model_folder(Path(folder)), "cpu")
 
 
 def changed_weights(first, second):

@@ -125,6 +125,13 @@ def refused(function, *arguments, **options):
     return str(caught.value)
 
 
+def codes_of(function, *arguments, **options):
+    """The codes of the problems that the call must end in."""
+    with pytest.raises(InputError) as caught:
+        function(*arguments, **options)
+    return [problem.code for problem in caught.value.problems]
+
+
 def warned(result, *words):
     return any(all(word in warning for word in words) for warning in result["warnings"])
 

@@ -11,9 +11,8 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.paths import PathLike, path_of
 from ernie_vil_ft.formats.index_file import Among
 from ernie_vil_ft.formats.results.index import SearchManyResult, SearchResult
-from ernie_vil_ft.index.model_match import model_name_for, require_model_of
+from ernie_vil_ft.index.model_match import model_for_index, require_model_of
 from ernie_vil_ft.index.reader import LoadedIndex
-from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.inference.pictures import Picture
 from ernie_vil_ft.jobs.search import Query, SearchOptions, search_many, search_once
 
@@ -24,10 +23,10 @@ class Index:
     def __init__(self, path: PathLike, model: Model | PathLike | None, device: str | None, observer: Observer) -> None:
         self._index = LoadedIndex(path_of(path))
         if isinstance(model, Model):
-            self._model = model._handle
+            self._model = model._model
         else:
             name = None if model is None else os.fspath(model)
-            self._model = ModelHandle(model_name_for(self._index.header, name), device, observer)
+            self._model = model_for_index(self._index.header, name, device, observer)
         require_model_of(self._index.path, self._index.header, self._model)
 
     def __repr__(self) -> str:

@@ -14,7 +14,7 @@ from ernie_vil_ft.formats.results.export import ExportResult
 from ernie_vil_ft.formats.results.index import EmbedResult
 from ernie_vil_ft.formats.results.predictions import PredictResult
 from ernie_vil_ft.formats.results.scores import EvaluationResult
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import Picture
 from ernie_vil_ft.jobs.encode import run_encode_images, run_encode_texts
 from ernie_vil_ft.jobs.predict import PredictOptions, run_predict
@@ -28,24 +28,24 @@ class Model:
     A picture is a path, the bytes of a file, a file opened with "rb", a PIL image or a uint8 RGB array.
     """
 
-    def __init__(self, handle: ModelHandle) -> None:
-        self._handle = handle
+    def __init__(self, model: LoadedModel) -> None:
+        self._model = model
 
     def __repr__(self) -> str:
-        return f"Model({self._handle.name!r})"
+        return f"Model({self._model.name!r})"
 
     @property
     def classes(self) -> list[str]:
         """The labels of the classes that it was trained on."""
-        return [image_class.label for image_class in self._handle.classes]
+        return [image_class.label for image_class in self._model.description.classes]
 
     def encode_images(self, images: Picture | Iterable[Picture]) -> Vectors:
         """Return a float32 array with a unit row for each picture, in order. A path may name a video too."""
-        return run_encode_images(self._handle, images)
+        return run_encode_images(self._model, images)
 
     def encode_texts(self, texts: str | Iterable[str]) -> Vectors:
         """Return a float32 array with a unit row for each text, in order."""
-        return run_encode_texts(self._handle, texts)
+        return run_encode_texts(self._model, texts)
 
     def predict(
         self,
@@ -64,7 +64,7 @@ class Model:
         options = PredictOptions(
             labels=labels, top=top, min_precision=min_precision, sort_into=optional_path(sort_into)
         )
-        return plain(run_predict(self._handle, paths, options))
+        return plain(run_predict(self._model, paths, options))
 
     def evaluate(
         self,
@@ -89,9 +89,9 @@ class Model:
             gallery=paths_of(gallery),
             report=optional_path(report),
             reading={name: value for name, value in reading.items() if value is not None},
-            device=self._handle.device,
+            device=self._model.options.device,
         )
-        return plain(run_evaluate(self._handle, options, self._handle.observer))
+        return plain(run_evaluate(self._model, options, self._model.observer))
 
     def embed(
         self,
@@ -109,7 +109,7 @@ class Model:
         options = EmbedOptions(
             overwrite=overwrite, image_column=image_column, image_dir=optional_path(image_dir), encoding=encoding
         )
-        return plain(run_embed(self._handle, paths_of(paths), path_of(output), options))
+        return plain(run_embed(self._model, paths_of(paths), path_of(output), options))
 
     def export(
         self,
@@ -125,6 +125,6 @@ class Model:
 
         return plain(
             run_export(
-                self._handle, path_of(output), format, precision=precision, towers=towers, data=optional_path(data)
+                self._model, path_of(output), format, precision=precision, towers=towers, data=optional_path(data)
             )
         )

@@ -34,13 +34,13 @@ def blend(
     """Mix the base and the tuned weights, to forget less."""
 
     def job() -> BlendResult:
-        from ernie_vil_ft.inference.handle import ModelHandle
+        from ernie_vil_ft.inference.model import load_model
         from ernie_vil_ft.jobs.blend import run_blend
         from ernie_vil_ft.report.console.export import blend_summary
 
         terminal = Terminal()
-        handle = ModelHandle(model, device, terminal)
-        result = run_blend(handle, output, base=base, ratios=ratio, data=data, general=general)
+        tuned = load_model(model, terminal, device=device)
+        result = run_blend(tuned, output, base=base, ratios=ratio, data=data, general=general)
         terminal.note(blend_summary(result))
         return result
 

@@ -49,10 +49,10 @@ def embed(
 
         terminal = Terminal()
         options = EmbedOptions(**flags)
-        handle = model_for_embedding(
+        loaded = model_for_embedding(
             output, options.overwrite, name=model, device=device, precision=precision, observer=terminal
         )
-        result = run_embed(handle, paths, output, options)
+        result = run_embed(loaded, paths, output, options)
         terminal.note(embed_summary(result))
         return result
 

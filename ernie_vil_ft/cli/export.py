@@ -20,7 +20,6 @@ from ernie_vil_ft.formats.results.export import ExportResult
     "--format",
     "runtime",
     type=click.Choice(get_args(Runtime)),
-    default="paddle",
     help="The runtime: paddle if left out, or onnx with --precision int8.",
 )
 @click.option(
@@ -50,17 +49,15 @@ def export(
     as_json: bool,
 ) -> None:
     """Write the towers for Paddle Inference or ONNX Runtime, and check them."""
-    if click.get_current_context().get_parameter_source("runtime") is click.core.ParameterSource.DEFAULT:
-        runtime = None  # The job chooses by the precision.
 
     def job() -> ExportResult:
-        from ernie_vil_ft.inference.handle import ModelHandle
+        from ernie_vil_ft.inference.model import load_model
         from ernie_vil_ft.jobs.export import run_export
         from ernie_vil_ft.report.console.export import export_summary
 
         terminal = Terminal()
-        handle = ModelHandle(model, "cpu", terminal)
-        result = run_export(handle, output, runtime, precision=precision, towers=towers, data=data)
+        source = load_model(model, terminal, device="cpu")
+        result = run_export(source, output, runtime, precision=precision, towers=towers, data=data)
         terminal.note(export_summary(result))
         return result
 

@@ -22,7 +22,7 @@ from ernie_vil_ft.formats.results.predictions import PredictResult
 @click.option("--top", default=5, show_default=True, help="Classes to show for each image.")
 @click.option("--min-precision", type=float, help="Accept only answers that are this often right, such as 0.95.")
 @click.option("--sort-into", type=PATH, help="Copy the files into class folders here, with _unsure and _unknown.")
-@click.option("--csv", "-o", "--output", "csv", type=PATH, help="Write the results to this CSV file.")
+@click.option("--csv", type=PATH, help="Write the results to this CSV file.")
 @precision_option
 @device_option
 @json_option
@@ -32,13 +32,13 @@ def predict(
     """Name the best classes for images, videos, or folders of them."""
 
     def job() -> PredictResult:
-        from ernie_vil_ft.inference.handle import ModelHandle
+        from ernie_vil_ft.inference.model import load_model
         from ernie_vil_ft.jobs.predict import PredictOptions, run_predict
         from ernie_vil_ft.report.console.predictions import predictions_summary
 
         terminal = Terminal()
         options = PredictOptions(**flags)
-        result = run_predict(ModelHandle(model, device, terminal, precision=precision), paths, options)
+        result = run_predict(load_model(model, terminal, device=device, precision=precision), paths, options)
         terminal.note(predictions_summary(result, options.csv))
         return result
 

@@ -10,6 +10,7 @@ from typing import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from ernie_vil_ft.core.messages import Message
 from ernie_vil_ft.core.names import Precision
 from ernie_vil_ft.core.parallel import batched
 from ernie_vil_ft.core.prompts import ClassPrompts
@@ -35,6 +36,8 @@ class Encoder(ABC):
 
     batch: int | None = None
     precision: Precision = "float32"
+    # What was noticed as it was opened.
+    warnings: Sequence[Message] = ()
 
     def __init__(self, images: ImageSettings, text_length: int, embed_dim: int, padding: int, unknown: int) -> None:
         self.images = images
@@ -65,6 +68,9 @@ class Encoder(ABC):
     @abstractmethod
     def _embed_crops(self, crops: Iterable[Pixels]) -> Iterable[Vectors]:
         """Unit vectors, a batch at a time."""
+
+    def prepare_for(self, crops: Callable[[], Sequence[Pixels]]) -> None:  # noqa: B027  Most need nothing.
+        """Called before pictures are encoded. `crops` gives a few of them, for an encoder that checks itself."""
 
     def all_tokens(self, text: str) -> list[int]:
         """The ids of `text`, with [CLS] and [SEP], and not cut to length."""
@@ -135,3 +141,32 @@ class Encoder(ABC):
         for index, row in enumerate(rows):
             ids[index, : len(row)] = row
         return ids
+
+
+class EncoderInFront(Encoder):
+    """Stands in front of `inner`, and leaves to it whatever a subclass does not take over."""
+
+    def __init__(self, inner: Encoder) -> None:
+        super().__init__(inner.images, inner.text_length, inner.embed_dim, inner.padding_token, inner.unknown_token)
+        self.inner = inner
+        self.precision = inner.precision
+        self.warnings = inner.warnings
+
+    @property
+    def logit_scale(self) -> float:
+        return self.inner.logit_scale
+
+    def image_fingerprint(self) -> str:
+        return self.inner.image_fingerprint()
+
+    def embed_texts(self, texts: Sequence[str]) -> Vectors:
+        return self.inner.embed_texts(texts)
+
+    def embed_classes(self, classes: Sequence[ClassPrompts]) -> Vectors:
+        return self.inner.embed_classes(classes)
+
+    def _tokenize(self, text: str) -> list[int]:
+        return self.inner.all_tokens(text)
+
+    def _embed_crops(self, crops: Iterable[Pixels]) -> Iterable[Vectors]:
+        return self.inner._embed_crops(crops)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Callable
 
@@ -34,7 +33,7 @@ def int8_batch() -> int:
 
 
 class ExportedEncoder(Encoder):
-    """An export's towers, each loaded by its opener when it is first needed."""
+    """An export. Each tower is verified and loaded by its opener when it is first needed."""
 
     def __init__(self, export: ExportFolder, openers: Mapping[TowerName, Callable[[Path], Tower]]) -> None:
         super().__init__(
@@ -45,6 +44,10 @@ class ExportedEncoder(Encoder):
         self._openers = openers
         self._towers: dict[TowerName, Tower] = {}
         self._loading = threading.Lock()
+        self._tokenizer = Tokenizer.from_file(str(export.verified(TOKENIZER)))
+        self._class_vectors: dict[ClassPrompts, Vectors] = {}
+        if export.classes:
+            self._class_vectors = dict(zip(export.classes, np.load(export.verified(CLASS_VECTORS))))
 
     @property
     def logit_scale(self) -> float:
@@ -67,11 +70,9 @@ class ExportedEncoder(Encoder):
         return self._by_length(texts, lambda batches: map(self._tower("text"), batches))
 
     def embed_classes(self, classes: Sequence[ClassPrompts]) -> Vectors:
-        stored_rows = {image_class: row for row, image_class in enumerate(self._export.classes)}
-        if not all(image_class in stored_rows for image_class in classes):
+        if not all(image_class in self._class_vectors for image_class in classes):
             return super().embed_classes(classes)
-        stored = np.load(self._export.verified(CLASS_VECTORS))
-        return stored[[stored_rows[image_class] for image_class in classes]]
+        return np.stack([self._class_vectors[image_class] for image_class in classes])
 
     def _tokenize(self, text: str) -> list[int]:
         # The library takes no lone surrogate, and the stock tokenizer drops them.
@@ -87,12 +88,10 @@ class ExportedEncoder(Encoder):
             return int8_batch()
         return self.batch or _IMAGE_BATCH
 
-    @cached_property
-    def _tokenizer(self) -> Any:
-        return Tokenizer.from_file(str(self._export.verified(TOKENIZER)))
-
     def _tower(self, name: TowerName) -> Tower:
         with self._loading:
-            if name not in self._towers:
-                self._towers[name] = self._openers[name](self._export.tower(name))
+            if name in self._towers:
+                return self._towers[name]
+            with self._export.snapshot.unchanged():
+                self._towers[name] = self._openers[name](self._export.verified_tower(name))
             return self._towers[name]

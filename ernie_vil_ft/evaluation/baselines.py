@@ -15,15 +15,13 @@ from ernie_vil_ft.core.messages import counted, message, some
 from ernie_vil_ft.core.prompts import ClassPrompts, as_trained
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.evaluation.scoring import Evaluation, score_split
 from ernie_vil_ft.evaluation.seen import content_ids, trained_on
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.scores import BaselineResult, EvaluationResult
-from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.int8 import check_crops
+from ernie_vil_ft.inference.encoding import embed_samples
+from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.reader import MediaReader, with_names
-from ernie_vil_ft.inference.samples import embed_samples
 from ernie_vil_ft.tasks.task import Task
 
 
@@ -52,18 +50,18 @@ class ModelScores:
     seen_count: int | None
 
     @classmethod
-    def of(cls, model: ModelHandle, benchmark: Benchmark, diagnostics: Diagnostics) -> ModelScores:
+    def of(cls, model: LoadedModel, benchmark: Benchmark, diagnostics: Diagnostics) -> ModelScores:
         """Evaluate a model, with each class in the words that it was trained on, if it was."""
         split = benchmark.split
-        classes = as_trained(benchmark.classes, model.classes)
+        classes = as_trained(benchmark.classes, model.description.classes)
         is_seen = _seen_samples(model, split, diagnostics)
-        source = model.load(diagnostics, classes, split.captions if split.has_own_captions else [])
-        encoder = model.at_precision(lambda: check_crops(split.samples, source.images), diagnostics)
+        encoder = model.encoder(diagnostics, classes, split.captions if split.has_own_captions else [])
         images = embed_samples(
             encoder, split.samples, message("progress-evaluating", "Evaluating").text, model.observer
         )
+        diagnostics.add_warnings(encoder.warnings)
         if benchmark.gallery:
-            images = np.concatenate([images, *_embed_gallery(model, encoder, benchmark.gallery, diagnostics)])
+            images = np.concatenate([images, *_embed_gallery(model, benchmark.gallery, diagnostics)])
         evaluation = score_split(encoder, split, images, classes, benchmark.also)
         if is_seen is None:
             return cls(evaluation, np.zeros(len(split), bool), seen_count=None)
@@ -71,7 +69,7 @@ class ModelScores:
 
 
 def evaluate_model(
-    model: ModelHandle, baselines: list[ModelHandle], benchmark: Benchmark, diagnostics: Diagnostics
+    model: LoadedModel, baselines: list[LoadedModel], benchmark: Benchmark, diagnostics: Diagnostics
 ) -> tuple[EvaluationResult, Evaluation]:
     """The result of `eval`, and the evaluation that its report shows. `baselines` is emptied, to free their weights."""
     chose_checkpoint = _was_validated_on(model, benchmark.split, diagnostics)
@@ -94,10 +92,10 @@ def evaluate_model(
 
 
 def _compare_with(
-    baseline: ModelHandle, own: ModelScores, benchmark: Benchmark, chose_checkpoint: bool, diagnostics: Diagnostics
+    baseline: LoadedModel, own: ModelScores, benchmark: Benchmark, chose_checkpoint: bool, diagnostics: Diagnostics
 ) -> BaselineResult:
     """Evaluate the baseline, and compare on the images that neither model was trained on."""
-    trained = {image_class.label for image_class in baseline.classes}
+    trained = {image_class.label for image_class in baseline.description.classes}
     untrained = [image_class.label for image_class in benchmark.classes if image_class.label not in trained]
     if trained and untrained:
         diagnostics.warning(
@@ -121,13 +119,13 @@ def _compare_with(
     return result
 
 
-def _was_validated_on(model: ModelHandle, split: Split, diagnostics: Diagnostics) -> bool:
+def _was_validated_on(model: LoadedModel, split: Split, diagnostics: Diagnostics) -> bool:
     """Whether this split chose the model's checkpoint. If only some of its images did, that is a warning."""
-    record = model.record
+    record = model.description.record
     if record and record.valid_fingerprint == split.fingerprint() and split.name != "test":
         return record.settings.load_best_model_at_end
     ids = content_ids(split.samples)
-    only_validated_on = np.isin(ids, model.seen.validation) & ~np.isin(ids, model.seen.training)
+    only_validated_on = np.isin(ids, model.description.seen.validation) & ~np.isin(ids, model.description.seen.training)
     if split.name == "valid" and only_validated_on.all():
         return True
     if only_validated_on.any():
@@ -142,18 +140,18 @@ def _was_validated_on(model: ModelHandle, split: Split, diagnostics: Diagnostics
     return False
 
 
-def _seen_samples(model: ModelHandle, split: Split, diagnostics: Diagnostics) -> NDArray[np.bool_] | None:
-    is_seen = trained_on(model.seen, split)
-    if model.record and model.record.data_fingerprint.startswith(split.fingerprint()):
+def _seen_samples(model: LoadedModel, split: Split, diagnostics: Diagnostics) -> NDArray[np.bool_] | None:
+    is_seen = trained_on(model.description.seen, split)
+    if model.description.record and model.description.record.data_fingerprint.startswith(split.fingerprint()):
         is_seen[:] = True  # Every record has this much: it is the very split that the model was trained on.
-    elif not model.seen.is_complete:
+    elif not model.description.seen.is_complete:
         diagnostics.warning(
             "training-images-unrecorded",
             "{model}, or a model that it was tuned from, has no list of its training images: an earlier ernie-ft "
             "kept none. If some of these images were among them, its scores are too high.",
             model=model.name,
         )
-        if model.trust is None:
+        if model.description.trust is None:
             return None
 
     if is_seen.any():
@@ -170,10 +168,8 @@ def _seen_samples(model: ModelHandle, split: Split, diagnostics: Diagnostics) ->
     return is_seen
 
 
-def _embed_gallery(
-    model: ModelHandle, encoder: Encoder, gallery: Sequence[Path], diagnostics: Diagnostics
-) -> list[Vectors]:
-    reader = MediaReader(encoder, model.frames, diagnostics, model.observer, use_cache=True)
+def _embed_gallery(model: LoadedModel, gallery: Sequence[Path], diagnostics: Diagnostics) -> list[Vectors]:
+    reader = MediaReader(model, diagnostics, use_cache=True)
     chunks = [
         vectors for _, vectors in reader.embed(with_names(gallery), message("progress-encoding", "Encoding").text)
     ]

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_vil_ft.data.split import Sample, Split
-from ernie_vil_ft.formats.model_folder import ModelFolder
-from ernie_vil_ft.formats.trust_file import SeenImages, nothing_seen, read_trust
+from ernie_vil_ft.formats.trust_file import SeenImages
 
 _HEX_DIGITS = 16
 
@@ -30,15 +29,6 @@ def content_ids(samples: Sequence[Sample]) -> NDArray[np.uint64]:
             digest = hashlib.sha256(sample.image_bytes()).hexdigest()
         ids[row] = content_id_of(digest)
     return ids
-
-
-def seen_by(folder: ModelFolder | None) -> SeenImages:
-    """What the model in `folder` has met. A stock model, or tiny for None, has met none of the user's images."""
-    trust = read_trust(folder.path) if folder else None
-    if trust:
-        return trust.seen
-    was_tuned = folder is not None and folder.record is not None
-    return nothing_seen(is_complete=not was_tuned)
 
 
 def seen_after_run(ancestor: SeenImages, train: Split, valid: Split | None) -> SeenImages:

@@ -16,7 +16,7 @@ from ernie_vil_ft.data.upstream_gallery import find_gallery, open_gallery
 from ernie_vil_ft.evaluation.seen import content_id_of, content_ids
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.manifest import SPLITS, split_called
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import find_inputs
 
 
@@ -45,10 +45,10 @@ def open_split(
     return opened
 
 
-def prepare_split(model: ModelHandle, split: Split, diagnostics: Diagnostics) -> tuple[Split, tuple[ClassPrompts, ...]]:
+def prepare_split(model: LoadedModel, split: Split, diagnostics: Diagnostics) -> tuple[Split, tuple[ClassPrompts, ...]]:
     """Verify the split. Returns it as `model` is evaluated on it, and the classes to choose among."""
-    split = with_known_classes(split, model.classes)
-    classes = candidate_classes(split, model.classes, diagnostics)
+    split = with_known_classes(split, model.description.classes)
+    classes = candidate_classes(split, model.description.classes, diagnostics)
     answers = classes if split.has_labels else split.captions
     if len(answers) < 2:
         raise input_error(

@@ -3,185 +3,144 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-
-import yaml
+from typing import TYPE_CHECKING
 
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
-from ernie_vil_ft.core.messages import Text, message, phrase, some
+from ernie_vil_ft.core.messages import message
+from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.dataset import find_dataset, verify_fully
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
+from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.evaluation.calibration import calibrate
-from ernie_vil_ft.evaluation.seen import seen_by, seen_by_either, trained_on
-from ernie_vil_ft.formats.model_folder import VOCABULARY, ModelFolder
-from ernie_vil_ft.formats.model_shape import towers_of
-from ernie_vil_ft.formats.run_folder import RECIPE
-from ernie_vil_ft.formats.trust_file import SeenImages, Trust, read_trust
-from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.samples import embed_samples
-from ernie_vil_ft.settings.defaults import DEFAULT_DATASET, TINY
-from ernie_vil_ft.settings.train import TrainSettings
+from ernie_vil_ft.evaluation.scoring import score_split
+from ernie_vil_ft.evaluation.seen import seen_by_either, trained_on
+from ernie_vil_ft.exporting.base_model import check_base_weights
+from ernie_vil_ft.files.drafts import require_writable_folder
+from ernie_vil_ft.files.outputs import writing_folder
+from ernie_vil_ft.formats.blend_record import blend_files, write_blend_record
+from ernie_vil_ft.formats.model_folder import CONFIG
+from ernie_vil_ft.formats.results.blend import BlendRecord, BlendResult, BlendRow, BlendScore
+from ernie_vil_ft.formats.results.common import warned
+from ernie_vil_ft.formats.trust_file import SeenImages, Trust, write_trust
+from ernie_vil_ft.inference.encoding import embed_samples
+from ernie_vil_ft.inference.model import LoadedModel
+from ernie_vil_ft.inference.opening import open_on_paddle
+from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 
-_NAME_A_BASE = message("blend-name-base", "name the model to mix it with: --base DIR")
-_PASS_THE_BASE = message("blend-pass-base", "pass the model that it was tuned from as --base.")
-# Between the weight matrices of two models. Tuning leaves it near 1, and separately made models have nearly 0.
-_MIN_RELATED_COSINE = 0.3
+if TYPE_CHECKING:
+    from ernie_vil_ft.model.encoder import PaddleEncoder
 
 
-def open_base(tuned: ModelHandle, name: str | None) -> ModelHandle:
-    """Open the model called `name`, or else the one that `tuned` records as its base."""
-    base = ModelHandle(name or _recorded_base(tuned), tuned.device, tuned.observer, "--base")
-    differences = _differences(tuned.folder, base.folder)
-    if differences:
-        raise input_error(
-            "blend-base-differs",
-            "{model} and the base {base} differ in {traits}.",
-            fix=_PASS_THE_BASE,
-            model=tuned.name,
-            base=base.name,
-            traits=some(differences),
+@dataclass
+class ScoredSplit:
+    """A split that every ratio is scored on. Its images are encoded once if the ratio cannot change their vectors."""
+
+    split: Split
+    classes: tuple[ClassPrompts, ...]
+    images: Vectors | None = None
+
+    def score(self, encoder: Encoder, observer: Observer, images_differ: bool) -> BlendScore:
+        if self.images is None or images_differ:
+            title = message("progress-evaluating", "Evaluating").text
+            self.images = embed_samples(encoder, self.split.samples, title, observer, use_cache=not images_differ)
+        evaluation = score_split(encoder, self.split, self.images, self.classes)
+        metric = evaluation.task.metric
+        return BlendScore(
+            metric=metric, score=evaluation.outcomes[evaluation.task].scores[metric], samples=len(self.split)
         )
-    if os.path.samefile(tuned.folder.path, base.folder.path):
-        raise input_error(
-            "blend-base-is-model", "--base {base} is the tuned model itself.", fix=_PASS_THE_BASE, base=base.name
-        )
-    if not name and _matches_recorded_fingerprint(tuned, base) is False:
-        raise _base_replaced(tuned, base)
-    return base
 
 
-def check_base_weights(
-    tuned: ModelHandle,
-    base: ModelHandle,
-    diagnostics: Diagnostics,
-    *,
-    was_named: bool,
-    changed: Collection[str],
-    cosine: float,
-) -> None:
-    """Check that `tuned` started from `base`, given the names of the weights that differ and the cosine of all.
+@dataclass(frozen=True)
+class BlendPlan:
+    """Of several `ratios`, the best on `validation` is kept, and the lowest on a tie. `general` is only scored.
 
-    A relative that the user named is only warned of, since mixing with an earlier ancestor can be meant.
+    `data` is the dataset to calibrate on, if the user named one.
     """
-    is_the_base = _matches_recorded_fingerprint(tuned, base)
-    if is_the_base:
-        return
-    if cosine < _MIN_RELATED_COSINE:
-        raise input_error(
-            "blend-base-unrelated",
-            "The weights of {model} and {base} are unrelated, so a mixture of them would be noise.",
-            fix=_PASS_THE_BASE,
-            model=tuned.name,
-            base=base.name,
-        )
-    frozen = _frozen_prefixes(tuned.record.settings) if tuned.record else ()
-    is_another = is_the_base is False or any(name.startswith(frozen) for name in changed)
-    if is_another and not was_named:
-        raise _base_replaced(tuned, base)
-    if is_another:
-        diagnostics.warning(
-            "blend-other-base",
-            "{base} is related to {model}, but is not the model that it was tuned from.",
-            base=base.name,
-            model=tuned.name,
-        )
-    elif not was_named:
-        diagnostics.warning(
-            "blend-base-unverified",
-            "{model} has no fingerprint of its base, since an earlier ernie-ft trained it. The weights in {base} fit "
-            "it, but make sure that they have not been replaced since.",
-            model=tuned.name,
-            base=base.name,
-        )
+
+    tuned: LoadedModel
+    base: LoadedModel
+    was_base_named: bool
+    ratios: Sequence[float]
+    validation: ScoredSplit | None
+    general: ScoredSplit | None
+    data: Path | None
 
 
-def _matches_recorded_fingerprint(tuned: ModelHandle, base: ModelHandle) -> bool | None:
-    """Whether `base` has the fingerprint that `tuned` recorded, or None if it recorded none."""
-    if tuned.record is None or tuned.record.base_fingerprint is None:
-        return None
-    return tuned.record.base_fingerprint == base.fingerprint
+def write_blend(plan: BlendPlan, output: Path, diagnostics: Diagnostics) -> BlendResult:
+    """Mix a copy of the tuned model with its base, and write the result to `output` as a model folder."""
+    tuned = plan.tuned
+    encoder = open_on_paddle(tuned.fetch_folder(), tuned.options.device or "cpu")
+    tuned.warn_of(encoder, diagnostics, tuned.description.classes)
 
+    from ernie_vil_ft.model.blending import Blender
+    from ernie_vil_ft.model.storage import save_encoder
 
-def _frozen_prefixes(settings: TrainSettings) -> tuple[str, ...]:
-    """How the names begin of weights that a run with these settings cannot have changed."""
-    is_lora = settings.tune == "lora"
-    prefixes = []
-    if not settings.tunes("image"):
-        prefixes.append("vision_model.")
-    if is_lora or settings.image_blocks is not None:
-        prefixes.append("vision_model.conv1.")
-    if is_lora or settings.text_blocks is not None or not settings.tunes("text"):
-        prefixes.append("text_model.embeddings.")
-    return tuple(prefixes)
-
-
-def _base_replaced(tuned: ModelHandle, base: ModelHandle) -> InputError:
-    return input_error(
-        "blend-base-replaced",
-        "{base} no longer holds the model that {model} was tuned from.",
-        fix=_PASS_THE_BASE,
-        base=base.name,
-        model=tuned.name,
+    base_folder = plan.base.fetch_folder()
+    with base_folder.snapshot.unchanged():
+        blender = Blender(encoder.network, base_folder, diagnostics)
+    check_base_weights(
+        tuned, plan.base, diagnostics, was_named=plan.was_base_named, changed=blender.changed, cosine=blender.cosine
     )
+    diagnostics.report_warnings(tuned.observer.warn)
+
+    rows = []
+    if plan.validation or plan.general:
+        for ratio in plan.ratios:
+            blender.mix(ratio)
+            row = BlendRow(ratio=ratio)
+            if plan.validation:
+                row["validation"] = plan.validation.score(encoder, tuned.observer, blender.images_differ)
+            if plan.general:
+                row["general"] = plan.general.score(encoder, tuned.observer, blender.images_differ)
+            rows.append(row)
+    chosen = plan.ratios[0]
+    if len(plan.ratios) > 1:
+        chosen = max(rows, key=lambda row: row["validation"]["score"])["ratio"]
+    blender.mix(chosen)
+
+    seen = seen_by_either(tuned.description.seen, plan.base.description.seen)
+    trust = replace(tuned.description.trust or Trust(seen), seen=seen)
+    if chosen < 1 and blender.changed and (trust.answers or trust.profile):
+        trust = _calibrate_again(plan, encoder, trust, blender.images_differ, diagnostics)
+    diagnostics.report_warnings(tuned.observer.warn)
+
+    record = BlendRecord(
+        ratio=chosen, base=plan.base.description.lasting_name, tuned=tuned.description.lasting_name, scores=rows
+    )
+    with writing_folder(output, CONFIG, lambda: replaceable_files(output, [tuned.name, plan.base.name])) as draft:
+        save_encoder(encoder, tuned.description.record, draft, for_taskflow=True)
+        write_trust(draft, trust)
+        write_blend_record(draft, record)
+    return {"output_dir": str(output), **record, **warned(diagnostics.warnings)}
 
 
-def _recorded_base(tuned: ModelHandle) -> str:
-    record = tuned.folder.record
-    if record is None:
+def replaceable_files(output: Path, sources: Sequence[str]) -> list[str]:
+    """The names of the files that an earlier blend wrote to `output`."""
+    require_writable_folder(output, "-o")
+    names = blend_files(output)
+    is_source = any(os.path.realpath(source) == os.path.realpath(output) for source in sources)
+    if is_source or (not names and (output / CONFIG).exists()):
         raise input_error(
-            "blend-base-unrecorded", "{model} does not record its base model.", fix=_NAME_A_BASE, model=tuned.name
+            "blend-over-model",
+            "-o {output} holds a model, which the blend would overwrite.",
+            fix="pass another folder.",
+            output=output,
         )
-    typed = record.settings.model_name_or_path
-    if typed == TINY:
-        raise input_error(
-            "blend-base-is-tiny", "{model} was trained from tiny's random weights.", fix=_NAME_A_BASE, model=tuned.name
-        )
-    # The record has the path as it was typed, in whatever folder that was. The recipe has it resolved.
-    recipe = tuned.folder.path / RECIPE
-    if recipe.is_file():
-        resolved = yaml.safe_load(recipe.read_bytes()).get("model_name_or_path", "")
-        if os.path.isdir(resolved):
-            return str(resolved)
-    return str(typed)
+    return names
 
 
-def _differences(tuned: ModelFolder, base: ModelFolder) -> list[Text]:
-    differences = []
-    if towers_of(tuned.config) != towers_of(base.config):
-        differences.append(phrase("model size"))
-    if _vocabulary(tuned) != _vocabulary(base):
-        differences.append(phrase("vocabulary"))
-    # The fit comes from the data that a run trains on.
-    if tuned.images != replace(base.images, fit=tuned.images.fit):
-        differences.append(phrase("preprocessing"))
-    return differences
-
-
-def _vocabulary(folder: ModelFolder) -> list[str]:
-    return (folder.path / VOCABULARY).read_text(encoding="utf-8").split()
-
-
-def trust_of_blend(
-    mixed: ModelHandle, base: ModelHandle, data: Path | None, diagnostics: Diagnostics, *, changed: Sequence[str]
+def _calibrate_again(
+    plan: BlendPlan, mixed: PaddleEncoder, tuned: Trust, images_differ: bool, diagnostics: Diagnostics
 ) -> Trust:
-    """Assess the blend that `mixed` holds in memory, and set its temperature.
-
-    `mixed` names the tuned model, and `changed` lists the weights in which the blend differs from that. Without the
-    dataset that it was trained on, only what still holds is kept, with a warning.
-    """
-    seen = seen_by_either(seen_by(mixed.folder), seen_by(base.folder))
-    tuned = read_trust(mixed.folder.path)
-    if tuned is None or (tuned.answers is None and tuned.profile is None):
-        return Trust(seen)
-    if not changed:
-        return replace(tuned, seen=seen)
-
-    images_differ = any(name.startswith("vision_model.") for name in changed)
-    splits = _training_splits(mixed, data, seen)
+    """Mixing outdates the calibration. Without the dataset of the run, only what still holds is kept, with a warning."""
+    seen = tuned.seen
+    splits = _training_splits(plan.tuned, plan.data, seen)
     if splits is None:
         if images_differ:
             diagnostics.warning(
@@ -200,13 +159,13 @@ def trust_of_blend(
 
     def embed(samples: Sequence[Sample]) -> Vectors:
         title = message("blend-progress-calibrating", "Calibrating").text
-        return embed_samples(mixed.encoder, samples, title, mixed.observer, use_cache=not images_differ)
+        return embed_samples(mixed, samples, title, plan.tuned.observer, use_cache=not images_differ)
 
     train, valid = splits
-    return calibrate(mixed.encoder, mixed.classes, seen, train, valid, embed)
+    return calibrate(mixed, plan.tuned.description.classes, seen, train, valid, embed)
 
 
-def _training_splits(tuned: ModelHandle, data: Path | None, seen: SeenImages) -> tuple[Split, Split | None] | None:
+def _training_splits(tuned: LoadedModel, data: Path | None, seen: SeenImages) -> tuple[Split, Split | None] | None:
     """The training and the validation split of `data`, or else of the default dataset if the model trained on that."""
     try:
         dataset = find_dataset(data or Path(DEFAULT_DATASET), "--data")
@@ -218,6 +177,6 @@ def _training_splits(tuned: ModelHandle, data: Path | None, seen: SeenImages) ->
     verify_fully(train, tuned.observer)
     valid = None
     if "valid" in dataset.split_names and not dataset.named_split:
-        valid = with_known_classes(dataset.open("valid"), tuned.classes)
+        valid = with_known_classes(dataset.open("valid"), tuned.description.classes)
         verify_fully(valid, tuned.observer)
-    return with_known_classes(train, tuned.classes), valid
+    return with_known_classes(train, tuned.description.classes), valid

@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,8 +22,8 @@ from ernie_vil_ft.encoders.onnx.int8 import MIN_COSINE, MIN_MEAN_COSINE, Closene
 from ernie_vil_ft.evaluation.scoring import Evaluation, score_split
 from ernie_vil_ft.files.outputs import DISK_FULL
 from ernie_vil_ft.formats.results.export import Int8Check
-from ernie_vil_ft.inference.int8 import check_crops, int8_attempts
-from ernie_vil_ft.inference.samples import embed_samples
+from ernie_vil_ft.inference.encoding import embed_samples, read_sample, some_crops
+from ernie_vil_ft.inference.int8 import int8_attempts
 
 if TYPE_CHECKING:
     from ernie_vil_ft.model.encoder import PaddleEncoder
@@ -71,7 +72,7 @@ def write_int8_tower(
 
 def _attempts(source: PaddleEncoder, samples: Sequence[Sample], path: Path) -> Iterator[tuple[Int8Encoder, Closeness]]:
     try:
-        yield from int8_attempts(source, check_crops(samples, source.images), path)
+        yield from int8_attempts(source, some_crops(samples, partial(read_sample, images=source.images)), path)
     except OSError as error:
         if error.errno not in DISK_FULL:
             raise

@@ -12,6 +12,7 @@ from ernie_vil_ft.core.names import Precision, Runtime, TowerName
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
 from ernie_vil_ft.files.reading import sha256_of
+from ernie_vil_ft.files.snapshot import Snapshot
 from ernie_vil_ft.formats.image_settings import ImageSettings, fit_called
 
 EXPORT_NAME = "export.json"
@@ -54,10 +55,16 @@ class ExportFolder:
     classes: tuple[ClassPrompts, ...]
     templates: tuple[str, ...]
     from_tiny: bool
+    # Of export.json, which every new export replaces.
+    snapshot: Snapshot
 
-    def tower(self, name: TowerName) -> Path:
-        """The path of a tower's graph. Its checksum is not verified, which would take much of a cold start."""
-        return self.path / self.towers[name]
+    def verified_tower(self, name: TowerName) -> Path:
+        """The path of a tower's graph, if that and its weights match their checksums."""
+        graph = Path(self.towers[name])
+        for listed in self.files:
+            if Path(listed).stem == graph.stem:
+                self.verified(listed)
+        return self.path / graph
 
     def verified(self, name: str) -> Path:
         """The path of a listed file, if it matches its checksum."""
@@ -103,13 +110,14 @@ class ExportFolder:
     def write(self) -> None:
         """Write export.json."""
         content = asdict(self)
-        del content["path"]
+        del content["path"], content["snapshot"]
         content["width"] = content.pop("embed_dim")
         write_json(self.path / EXPORT_NAME, {"format": FORMAT, "format_version": FORMAT_VERSION, **content})
 
     @classmethod
     def read(cls, folder: Path) -> ExportFolder:
         """Read the export.json in `folder`."""
+        snapshot = Snapshot.of(folder, [EXPORT_NAME])
         path = folder / EXPORT_NAME
         content = read_json_object(path, EXPORT_AGAIN)
         if content.get("format") != FORMAT:
@@ -118,7 +126,7 @@ class ExportFolder:
             )
         require_known_version(path, content.get("format_version"), FORMAT_VERSION)
         try:
-            return _from_json(folder, content)
+            return _from_json(snapshot, content)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise input_error(
                 "export-damaged",
@@ -140,7 +148,7 @@ def list_files(folder: Path) -> dict[str, ListedFile]:
     return {path.name: ListedFile(bytes=path.stat().st_size, sha256=sha256_of(path)) for path in paths}
 
 
-def _from_json(folder: Path, content: dict[str, Any]) -> ExportFolder:
+def _from_json(snapshot: Snapshot, content: dict[str, Any]) -> ExportFolder:
     if content["runtime"] not in get_args(Runtime):
         raise ValueError(content["runtime"])
     precision = content.get("precision", "float32")
@@ -162,7 +170,8 @@ def _from_json(folder: Path, content: dict[str, Any]) -> ExportFolder:
     images["std"] = tuple(images["std"])
     images["fit"] = fit_called(images.get("fit", "crop"))
     return ExportFolder(
-        path=folder,
+        path=snapshot.folder,
+        snapshot=snapshot,
         runtime=content["runtime"],
         precision=precision,
         towers=content["towers"],

@@ -15,9 +15,11 @@ from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.files.json_files import read_json_object
 from ernie_vil_ft.files.reading import sha256_of
+from ernie_vil_ft.files.snapshot import Snapshot
 from ernie_vil_ft.formats.image_settings import ImageSettings, read_image_settings
 from ernie_vil_ft.formats.model_shape import tower_config, towers_of
 from ernie_vil_ft.formats.run_record import RECORD_NAME, RunRecord
+from ernie_vil_ft.formats.trust_file import TRUST, SeenImages, Trust, nothing_seen, read_trust
 
 CONFIG = "config.json"
 VOCABULARY = "vocab.txt"
@@ -32,13 +34,25 @@ _SPECIAL_TOKENS = {"[CLS]", "[SEP]", "[UNK]", "[PAD]"}
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """A model folder whose files have passed the quick checks. `config` is config.json, as PaddleNLP takes it."""
+    """A model folder whose files have passed the quick checks. `config` is config.json, as PaddleNLP takes it.
+
+    What is too large to read at once, such as the weights, must be read inside `snapshot.unchanged()`.
+    """
 
     path: Path
     config: dict[str, Any]
     weights: Path
     images: ImageSettings
     record: RunRecord | None
+    trust: Trust | None
+    snapshot: Snapshot
+
+    @property
+    def seen(self) -> SeenImages:
+        """The images that it and its ancestors have met. A stock model has met none of the user's."""
+        if self.trust:
+            return self.trust.seen
+        return nothing_seen(is_complete=self.record is None)
 
     @property
     def text_positions(self) -> int:
@@ -50,15 +64,23 @@ class ModelFolder:
         images = self.images
         settings: list[object] = [images.shorter_side, images.crop, images.resample, images.rescale]
         settings += [images.mean, images.std]
-        # Indexes of the first release hold this hash, and it had no `fit`.
+        # Version 1 of the index holds this hash, with no `fit`.
         if images.fit != "crop":
             settings.append(images.fit)
-        parts = [sha256_of(self.weights), sha256_of(self.path / VOCABULARY), settings]
+        with self.snapshot.unchanged():
+            parts = [sha256_of(self.weights), sha256_of(self.path / VOCABULARY), settings]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 def open_model_folder(path: Path) -> ModelFolder:
     """Check a model folder. Raises InputError with everything that is missing or damaged."""
+    # Absolute, since the weights may be read after the working folder has changed.
+    snapshot = Snapshot.of(path.absolute(), (*MODEL_FILES, TRUST))
+    with snapshot.unchanged():
+        return _read_folder(path, snapshot)
+
+
+def _read_folder(path: Path, snapshot: Snapshot) -> ModelFolder:
     diagnostics = Diagnostics()
     weights = path / SAFE_WEIGHTS
     if not weights.is_file():
@@ -70,6 +92,7 @@ def open_model_folder(path: Path) -> ModelFolder:
     config: dict[str, Any] = {}
     images = ImageSettings()
     record = None
+    trust = None
     if CONFIG not in missing:
         with diagnostics.collecting():
             config = _read_config(path / CONFIG)
@@ -85,12 +108,22 @@ def open_model_folder(path: Path) -> ModelFolder:
             _check_image_side(path / PREPROCESSOR, images, config)
     with diagnostics.collecting():
         record = RunRecord.read(path)
+    with diagnostics.collecting():
+        trust = read_trust(path)
     for name in TOKENIZER_FILES:
         if (path / name).exists():
             with diagnostics.collecting():
                 read_json_object(path / name, COPY_AGAIN)
     diagnostics.raise_problems()
-    return ModelFolder(path=path, config=config, weights=weights, images=images, record=record)
+    return ModelFolder(
+        path=snapshot.folder,
+        config=config,
+        weights=snapshot.folder / weights.name,
+        images=images,
+        record=record,
+        trust=trust,
+        snapshot=snapshot,
+    )
 
 
 def _report_missing(path: Path, missing: list[str], diagnostics: Diagnostics) -> None:

@@ -1,6 +1,6 @@
 """trust.npz: what a model has seen, and how far its answers can be trusted. docs/formats.md describes it.
 
-Models of the first release, and stock ones, have no such file.
+A stock model has no such file, and a tuned one may lack it.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 class SeenImages:
     """The first 64 bits of the content hashes of the images that a model and its ancestors have met, sorted.
 
-    `is_complete` is false where an ancestor was tuned by a release that kept no such list.
+    `is_complete` is false where an ancestor was tuned, and has no such list.
     """
 
     training: NDArray[np.uint64]

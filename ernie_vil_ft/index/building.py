@@ -22,7 +22,7 @@ from ernie_vil_ft.index.digests import VectorStore
 from ernie_vil_ft.index.listing import Listing
 from ernie_vil_ft.index.model_match import precision_conflict
 from ernie_vil_ft.index.text_rows import reason_at
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.reader import MediaReader
 
 ROWS_A_CHUNK = 2048
@@ -32,10 +32,10 @@ _UNFINISHED_PREFIX = ".ernie-ft-unfinished-"
 class IndexBuilder:
     """Gathers vectors of one model and one precision: from the index, from an interrupted run, and by encoding."""
 
-    def __init__(self, path: Path, model: ModelHandle, store: VectorStore) -> None:
+    def __init__(self, path: Path, model: LoadedModel, store: VectorStore) -> None:
         self.path = path
         self.store = store
-        self.precision: str = model.precision
+        self.precision: str = str(model.options.precision)
         self._model = model
         self._unfinished = path.with_name(_UNFINISHED_PREFIX + path.name)
         self._is_unfinished_used = False
@@ -52,7 +52,7 @@ class IndexBuilder:
             return
         try:
             header = read_header(self._unfinished)
-            if header.model_fingerprint == self._model.fingerprint and header.precision == self.precision:
+            if header.model_fingerprint == self._model.fingerprint() and header.precision == self.precision:
                 self._is_unfinished_used = True
                 self._gather(self._unfinished, header)
         except InputError:
@@ -68,7 +68,7 @@ class IndexBuilder:
         distinct = {entry.digest: entry for entry in entries}.values()
         texts = [entry for entry in distinct if entry.is_text]
         pictures = [entry for entry in distinct if not entry.is_text]
-        encoder = self._model.load(diagnostics, captions=[str(entry.text) for entry in texts])
+        encoder = self._model.encoder(diagnostics, captions=[str(entry.text) for entry in texts])
         reasons = self._encode_pictures(pictures, listing, diagnostics)
         if texts:
             self._encode_texts(encoder, texts)
@@ -107,9 +107,9 @@ class IndexBuilder:
         if not entries:
             return {}
         named = [(entry.path, listing.media(entry)) for entry in entries]
-        reader = MediaReader.of(self._model, named, diagnostics, use_cache=True)
+        reader = MediaReader(self._model, diagnostics, use_cache=True)
         for indices, vectors in reader.embed(named, message("progress-encoding", "Encoding").text):
-            self._use_precision(reader.encoder.precision)
+            self._use_precision(self._model.encoder(diagnostics).precision)
             self.store.add([entries[index].digest for index in indices], vectors)
         failed = [entry.digest for entry in entries if entry.digest not in self.store]
         return {digest: skipped["reason"] for digest, skipped in zip(failed, reader.skipped)}
@@ -130,8 +130,8 @@ class IndexBuilder:
 
     def _write(self, path: Path, entries: Sequence[Entry]) -> None:
         header = Header(
-            model=self._model.lasting_name,
-            model_fingerprint=self._model.fingerprint,
+            model=self._model.description.lasting_name,
+            model_fingerprint=self._model.fingerprint(),
             width=self.store.embed_dim,
             rows=len(entries),
             precision=self.precision,
@@ -145,7 +145,7 @@ class IndexBuilder:
 
 
 @contextmanager
-def building(path: Path, model: ModelHandle) -> Iterator[IndexBuilder]:
+def building(path: Path, model: LoadedModel) -> Iterator[IndexBuilder]:
     """Lock the index's folder, and yield a builder. A full disk is an InputError."""
     folder = path.parent
     with sole_writer(folder, "-o"), full_disk_reported(folder), tempfile.TemporaryFile(dir=folder) as scratch:

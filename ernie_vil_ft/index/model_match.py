@@ -3,19 +3,35 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import InputError, input_error
+from ernie_vil_ft.core.names import Precision
+from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.text import shell_command
+from ernie_vil_ft.encoders.onnx.runtime import has_quantizer
 from ernie_vil_ft.formats.index_file import Header
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.description import describe_model
+from ernie_vil_ft.inference.model import LoadedModel
+from ernie_vil_ft.inference.opening import EncoderOptions
 from ernie_vil_ft.settings.defaults import DEFAULT_OUTPUT
 
 
-def model_name_for(header: Header | None, name: str | None) -> str:
-    """`name`, or else the model that made the index if it is still there, or else the default."""
-    if name:
-        return name
+def model_for_index(
+    header: Header | None, name: str | None, device: str | None, observer: Observer, precision: Precision | None = None
+) -> LoadedModel:
+    """The model to use with an index. Where `name` or `precision` is left out, it is the index's own if that can be."""
+    description = describe_model(name or _own_model(header))
+    options = EncoderOptions(device, precision)
+    can_quantize = not description.export and options.allows_cpu and has_quantizer()
+    if precision is None and header and header.precision == "int8" and can_quantize:
+        options = replace(options, precision="int8")
+    return LoadedModel(description, options, observer)
+
+
+def _own_model(header: Header | None) -> str:
+    """The model that made the index if it is still there, or else the default."""
     if header is None:
         return DEFAULT_OUTPUT
     is_published = not os.path.isabs(header.model)
@@ -24,12 +40,12 @@ def model_name_for(header: Header | None, name: str | None) -> str:
     return DEFAULT_OUTPUT
 
 
-def require_model_of(path: Path, header: Header, model: ModelHandle) -> None:
+def require_model_of(path: Path, header: Header, model: LoadedModel) -> None:
     """Raise InputError unless `model` made the index at `path`, or is an export of the model that did."""
-    if model.fingerprint == header.model_fingerprint:
+    if model.fingerprint() == header.model_fingerprint:
         return
     rebuild = shell_command("ernie-ft", "embed", "PATH", "-o", path, "--model", model.name, "--overwrite")
-    if model.lasting_name == header.model:
+    if model.description.lasting_name == header.model:
         raise input_error(
             "index-model-changed",
             "The index {path} was made with another model: {made_with}, whose weights have changed since.",

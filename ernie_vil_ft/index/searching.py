@@ -6,39 +6,35 @@ import os
 from collections.abc import Sequence
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
-from ernie_vil_ft.core.messages import message, some
+from ernie_vil_ft.core.messages import some
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.formats.index_file import Among
 from ernie_vil_ft.formats.results.index import Match
 from ernie_vil_ft.index.ranking import Hit, best_hits
 from ernie_vil_ft.index.reader import IndexReader, describe_entry
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import PictureSource
-from ernie_vil_ft.inference.reader import MediaReader, nothing_read, with_names
+from ernie_vil_ft.inference.reader import MediaReader, with_names
 
 
-def encode_text_queries(model: ModelHandle, texts: Sequence[str], diagnostics: Diagnostics) -> Vectors:
+def encode_text_queries(model: LoadedModel, texts: Sequence[str], diagnostics: Diagnostics) -> Vectors:
     """A vector for each text."""
-    return model.load(diagnostics, captions=texts).embed_texts(texts)
+    return model.encoder(diagnostics, captions=texts).embed_texts(texts)
 
 
 def encode_picture_query(
-    model: ModelHandle, index: IndexReader, picture: PictureSource, diagnostics: Diagnostics
+    model: LoadedModel, index: IndexReader, picture: PictureSource, diagnostics: Diagnostics
 ) -> Vectors:
     """The vector of an image or a video, as a batch of one."""
-    named = with_names([picture])
-    reader = MediaReader.of(model, named, diagnostics)
-    if reader.encoder.precision != index.header.precision:
+    vectors = MediaReader(model, diagnostics).embed_all(with_names([picture]))
+    precision = model.encoder(diagnostics).precision
+    if precision != index.header.precision:
         diagnostics.warning(
             "query-of-other-precision",
             "The index holds {stored} vectors and the query is encoded in {precision}, so the scores are a little off.",
             stored=index.header.precision,
-            precision=reader.encoder.precision,
+            precision=precision,
         )
-    chunks = list(reader.embed(named, message("progress-encoding", "Encoding").text))
-    if not chunks:
-        raise nothing_read(reader.skipped)
-    _, vectors = chunks[0]
     return vectors
 
 

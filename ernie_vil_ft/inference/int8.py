@@ -3,25 +3,46 @@
 from __future__ import annotations
 
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 import numpy as np
 
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.parallel import evenly_spaced
-from ernie_vil_ft.data.split import Sample
-from ernie_vil_ft.encoders.base import Encoder
+from ernie_vil_ft.core.messages import message
+from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.encoders.base import Encoder, EncoderInFront
 from ernie_vil_ft.encoders.onnx.int8 import MIN_COSINE, MIN_MEAN_COSINE, Closeness, Int8Encoder
 from ernie_vil_ft.encoders.onnx.runtime import open_int8_tower, require_quantizer
-from ernie_vil_ft.formats.image_settings import ImageSettings
-from ernie_vil_ft.media.preprocess import Pixels, center_crop, normalize
+from ernie_vil_ft.media.preprocess import Pixels, normalize
 
 if TYPE_CHECKING:
     from ernie_vil_ft.model.encoder import PaddleEncoder
 
-CHECK_PICTURES = 16
+
+class CheckedInt8Encoder(EncoderInFront):
+    """Runs `source` in int8, once that has passed a check on the first pictures that it is given."""
+
+    def __init__(self, source: PaddleEncoder, observer: Observer) -> None:
+        super().__init__(source)
+        self.precision = "int8"
+        self._unchecked: PaddleEncoder | None = source
+        self._observer = observer
+        self._lock = threading.Lock()
+
+    def prepare_for(self, crops: Callable[[], Sequence[Pixels]]) -> None:
+        with self._lock:
+            pictures = crops() if self._unchecked else ()
+            if self._unchecked is None or not pictures:
+                return
+            self._observer.note(message("quantizing", "Converting the image tower to int8, and checking it.").text)
+            diagnostics = Diagnostics()
+            self.inner = quantize_encoder(self._unchecked, pictures, diagnostics)
+            self.precision = self.inner.precision
+            self.warnings = [*self.warnings, *diagnostics.warnings]
+            self._unchecked = None
 
 
 def quantize_encoder(source: PaddleEncoder, crops: Sequence[Pixels], diagnostics: Diagnostics) -> Encoder:
@@ -62,17 +83,9 @@ def int8_attempts(
     from ernie_vil_ft.encoders.onnx.quantization import write_int8_towers
     from ernie_vil_ft.model.export_source import image_weights
 
-    pictures = [[crop] for crop in evenly_spaced(crops, CHECK_PICTURES)]
+    pictures = [[crop] for crop in crops]
     exact = source.embed_media(pictures)
     first_picture = normalize(np.stack(pictures[0]), source.images)
     for spared in write_int8_towers(image_weights(source.network), first_picture, path):
         encoder = Int8Encoder(source, open_int8_tower(path), spared)
         yield encoder, Closeness.of(encoder.embed_media(pictures), exact)
-
-
-def check_crops(samples: Sequence[Sample], images: ImageSettings) -> list[Pixels]:
-    """The `crops` to check on, taken from all over a split."""
-    crops = []
-    for sample in evenly_spaced(samples, CHECK_PICTURES):
-        crops.append(center_crop(sample.pictures(images.shorter_side)[0], images))
-    return crops

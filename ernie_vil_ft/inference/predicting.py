@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from typing import cast
 
 from ernie_vil_ft.core.errors import Diagnostics
@@ -13,17 +11,14 @@ from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.prompts import ClassPrompts, as_trained, name_from_label
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.predictions import Prediction, PredictResult
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import PictureSource
 from ernie_vil_ft.inference.reader import MediaReader, nothing_read, with_names
 from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE, PrecisionCurve, images_needed
-from ernie_vil_ft.tasks.classes import classifier_of
-from ernie_vil_ft.tasks.classifier import Classifier
-from ernie_vil_ft.tasks.unknown import familiarity
 
 
 def predict(
-    model: ModelHandle,
+    model: LoadedModel,
     sources: Sequence[PictureSource],
     classes: Sequence[ClassPrompts],
     top: int,
@@ -31,9 +26,10 @@ def predict(
     diagnostics: Diagnostics,
 ) -> PredictResult:
     """Rank `classes` for each picture. What cannot be read is listed as skipped."""
-    classifier = replace(_classifier(model, classes, diagnostics), min_probability=min_probability)
+    _warn_if_nothing_is_unknown(model, diagnostics)
+    classifier = model.classifier(classes, min_probability, diagnostics)
     named = with_names(sources)
-    reader = MediaReader.of(model, named, diagnostics)
+    reader = MediaReader(model, diagnostics)
     predictions = []
     for indices, vectors in reader.embed(named, message("progress-predicting", "Predicting").text):
         for index, answer in zip(indices, classifier.predict(vectors, top)):
@@ -49,34 +45,30 @@ def predict(
     return result
 
 
-def _classifier(model: ModelHandle, classes: Sequence[ClassPrompts], diagnostics: Diagnostics) -> Classifier:
-    profile = model.trust.profile if model.trust else None
-    if profile is None and model.was_tuned:
+def _warn_if_nothing_is_unknown(model: LoadedModel, diagnostics: Diagnostics) -> None:
+    profile = model.description.trust.profile if model.description.trust else None
+    if profile is None and model.description.was_tuned:
         diagnostics.warning(
             "model-without-profile",
             "{model} has no summary of its training photos, so it cannot tell which photos are unknown. "
             "The output folder of a new run has one.",
             model=model.name,
         )
-    classifier = classifier_of(model.load(diagnostics, classes), classes)
-    if profile is None:
-        return classifier
-    return replace(classifier, familiarity=partial(familiarity, profile))
 
 
 def classes_to_choose_among(
-    model: ModelHandle, labels: list[str] | None, diagnostics: Diagnostics
+    model: LoadedModel, labels: list[str] | None, diagnostics: Diagnostics
 ) -> tuple[ClassPrompts, ...]:
     """The classes of `labels`, or the trained ones for None."""
     if labels is None:
-        if not model.classes:
+        if not model.description.classes:
             diagnostics.error(
                 "model-without-classes",
                 "{model} was not trained on classes.",
                 fix="name some: --labels 苹果,香蕉",
                 model=model.name,
             )
-        return model.classes
+        return model.description.classes
 
     if len(labels) < 2:
         diagnostics.error(
@@ -85,12 +77,14 @@ def classes_to_choose_among(
             fix="name two or more: --labels 苹果,香蕉 or --label 苹果 --label 香蕉",
             labels=",".join(labels),
         )
-    asked = [ClassPrompts.from_templates(label, name_from_label(label), model.templates) for label in labels]
-    return as_trained(asked, model.classes)
+    asked = [
+        ClassPrompts.from_templates(label, name_from_label(label), model.description.templates) for label in labels
+    ]
+    return as_trained(asked, model.description.classes)
 
 
 def acceptance_threshold(
-    model: ModelHandle, classes: Sequence[ClassPrompts], min_precision: float, diagnostics: Diagnostics
+    model: LoadedModel, classes: Sequence[ClassPrompts], min_precision: float, diagnostics: Diagnostics
 ) -> float:
     """The lowest probability to accept. Where none will do it is infinite, and `diagnostics` gets a problem or a warning."""
     if not isinstance(min_precision, (int, float)) or not 0 < min_precision < 1:
@@ -101,7 +95,7 @@ def acceptance_threshold(
             value=min_precision,
         )
         return math.inf
-    if model.trust is None or model.trust.answers is None:
+    if model.description.trust is None or model.description.trust.answers is None:
         diagnostics.error(
             "model-without-calibration",
             "--min-precision needs the model's answers on validation images, and {model} has none stored.",
@@ -112,7 +106,7 @@ def acceptance_threshold(
             minimum=MIN_IMAGES_TO_CALIBRATE,
         )
         return math.inf
-    if set(classes) != set(model.classes):
+    if set(classes) != set(model.description.classes):
         diagnostics.error(
             "min-precision-with-other-labels",
             "--min-precision was measured on the trained classes, and says nothing about other labels.",
@@ -120,7 +114,7 @@ def acceptance_threshold(
         )
         return math.inf
 
-    answers = model.trust.answers
+    answers = model.description.trust.answers
     curve = PrecisionCurve.of(answers.confidence, answers.is_right)
     threshold = curve.threshold_for(min_precision)
     if threshold is None:

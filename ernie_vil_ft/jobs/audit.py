@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,8 +25,10 @@ from ernie_vil_ft.formats.audit_folder import PAGE, TABLE, require_replaceable, 
 from ernie_vil_ft.formats.manifest import AppliedCorrection
 from ernie_vil_ft.formats.results.audit import AuditIssue, AuditResult
 from ernie_vil_ft.formats.results.common import warned
-from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.samples import embed_samples
+from ernie_vil_ft.inference.description import describe_model
+from ernie_vil_ft.inference.encoding import embed_samples
+from ernie_vil_ft.inference.model import LoadedModel
+from ernie_vil_ft.inference.opening import EncoderOptions
 from ernie_vil_ft.media.stored import thumbnail
 from ernie_vil_ft.report.audit_page import AuditPage, render_audit
 from ernie_vil_ft.settings.defaults import DEFAULT_AUDIT, DEFAULT_DATASET, DEFAULT_MODEL
@@ -76,11 +78,14 @@ def run_audit(options: AuditOptions, observer: Observer) -> AuditResult:
     """Audit all splits together, and write audit.html and audit.csv. Neither the dataset nor its source changes."""
     output = options.output.expanduser()
     diagnostics = Diagnostics()
+    splits: list[Split] = []
     with diagnostics.collecting():
         dataset = find_dataset(options.data.expanduser(), "--data")
         splits = _open_splits(dataset)
     with diagnostics.collecting():
-        model = ModelHandle(options.model, options.device, observer, batch=options.batch_size)
+        # As `train` would see the pictures, so that the two share cached vectors too.
+        encoding = EncoderOptions(options.device, batch=options.batch_size, fit=splits[0].fit if splits else None)
+        model = LoadedModel(describe_model(options.model), encoding, observer)
     with diagnostics.collecting():
         require_writable_folder(output, "-o")
         require_replaceable(output)
@@ -90,7 +95,8 @@ def run_audit(options: AuditOptions, observer: Observer) -> AuditResult:
 
     pictures = _distinct_pictures(splits)
     _warn_of_limits(pictures.labels, model, diagnostics)
-    vectors = _encode(model, pictures.samples, splits[0], diagnostics)
+    title = message("progress-encoding", "Encoding").text
+    vectors = embed_samples(model.encoder(diagnostics), pictures.samples, title, observer)
     del model
     gc.collect()  # The model's memory is now free for the analysis.
     with observer.progress(message("progress-auditing", "Auditing").text, PASSES * len(vectors), "image") as advance:
@@ -141,7 +147,7 @@ def _distinct_pictures(splits: Sequence[Split]) -> _Pictures:
     return _Pictures(samples=[group[0].sample for group in copies.values()], copies=list(copies.values()))
 
 
-def _warn_of_limits(labels: Sequence[str | None], model: ModelHandle, diagnostics: Diagnostics) -> None:
+def _warn_of_limits(labels: Sequence[str | None], model: LoadedModel, diagnostics: Diagnostics) -> None:
     judged = judged_classes(labels)
     unjudged = sorted({label for label in labels if label is not None}.difference(judged))
     if not judged:
@@ -163,21 +169,13 @@ def _warn_of_limits(labels: Sequence[str | None], model: ModelHandle, diagnostic
             "Outliers were not looked for: that takes {least} different images.",
             least=outliers.MIN_SAMPLES,
         )
-    if model.record and model.record.settings.tunes("image"):
+    if model.description.record and model.description.record.settings.tunes("image"):
         diagnostics.warning(
             "audit-with-tuned-model",
             "The image tower of {model} was tuned. If that was on these labels, it has learned the wrong ones too, and"
             " hides them. Pass its base model as --model.",
             model=model.name,
         )
-
-
-def _encode(model: ModelHandle, samples: Sequence[Sample], split: Split, diagnostics: Diagnostics) -> Vectors:
-    encoder = model.load(diagnostics)
-    if not model.export:
-        # As `train` would see the pictures, so that the two share cached vectors too.
-        encoder.images = replace(encoder.images, fit=split.fit)
-    return embed_samples(encoder, samples, message("progress-encoding", "Encoding").text, model.observer)
 
 
 def _issues_of(

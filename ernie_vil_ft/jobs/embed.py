@@ -13,7 +13,6 @@ from ernie_vil_ft.core.names import Precision
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import require_output_file
-from ernie_vil_ft.formats.export_folder import is_export
 from ernie_vil_ft.formats.index_file import Entry, index_path, is_index, read_header
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.index import EmbedResult
@@ -21,8 +20,8 @@ from ernie_vil_ft.formats.results.predictions import SkippedInput
 from ernie_vil_ft.index.building import IndexBuilder, building
 from ernie_vil_ft.index.features import FeatureFile
 from ernie_vil_ft.index.listing import Listing, TableOptions, add_digests, count_removed, list_entries, merge_entries
-from ernie_vil_ft.index.model_match import model_name_for, precision_conflict, require_model_of
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.index.model_match import model_for_index, precision_conflict, require_model_of
+from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.reader import nothing_read
 
 
@@ -40,20 +39,17 @@ _DEFAULTS = EmbedOptions()
 
 def model_for_embedding(
     output: Path, overwrite: bool, name: str | None, device: str | None, precision: Precision | None, observer: Observer
-) -> ModelHandle:
+) -> LoadedModel:
     """The model to encode with. Where `name` or `precision` is left out, it is that of the index being added to."""
     path = index_path(output)
     header = None
     if path.is_file() and not overwrite:
         header = read_header(path)
-    name = model_name_for(header, name)
-    if precision is None and header and header.precision == "int8" and not is_export(Path(name).expanduser()):
-        precision = "int8"
-    return ModelHandle(name, device, observer, precision=precision)
+    return model_for_index(header, name, device, observer, precision)
 
 
 def run_embed(
-    model: ModelHandle, paths: Sequence[Path], output: Path, options: EmbedOptions = _DEFAULTS
+    model: LoadedModel, paths: Sequence[Path], output: Path, options: EmbedOptions = _DEFAULTS
 ) -> EmbedResult:
     """Add what `paths` hold to the index at `output`, and remove what is gone from them."""
     diagnostics = Diagnostics()
@@ -98,7 +94,7 @@ def run_embed(
     }
 
 
-def _check_index(path: Path, model: ModelHandle, overwrite: bool) -> None:
+def _check_index(path: Path, model: LoadedModel, overwrite: bool) -> None:
     """What lies at `path` must be an index: of this model and precision, unless it is to be replaced."""
     if not os.path.lexists(path):
         return
@@ -106,8 +102,8 @@ def _check_index(path: Path, model: ModelHandle, overwrite: bool) -> None:
         return
     header = read_header(path)
     require_model_of(path, header, model)
-    if header.precision != model.precision:
-        raise precision_conflict(path, header.precision, model.precision)
+    if header.precision != str(model.options.precision):
+        raise precision_conflict(path, header.precision, str(model.options.precision))
 
 
 def _feature_files(options: EmbedOptions) -> list[FeatureFile]:

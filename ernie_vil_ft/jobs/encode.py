@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.vectors import Vectors
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import Picture, picture_sources
-from ernie_vil_ft.inference.reader import MediaReader, nothing_read, with_names
+from ernie_vil_ft.inference.reader import MediaReader, with_names
 
 
-def run_encode_images(model: ModelHandle, pictures: Picture | Iterable[Picture]) -> Vectors:
+def run_encode_images(model: LoadedModel, pictures: Picture | Iterable[Picture]) -> Vectors:
     """A unit vector for each picture. None is skipped, since the rows would then not line up with the inputs."""
     diagnostics = Diagnostics()
     sources = picture_sources(pictures, diagnostics)
@@ -29,22 +26,15 @@ def run_encode_images(model: ModelHandle, pictures: Picture | Iterable[Picture])
             )
     diagnostics.raise_problems()
 
-    named = with_names(sources)
-    reader = MediaReader.of(model, named, diagnostics)
-    vectors = np.empty((len(sources), reader.encoder.embed_dim), np.float32)
-    for indices, chunk in reader.embed(named, message("progress-encoding", "Encoding").text):
-        vectors[indices] = chunk
-    if reader.skipped:
-        raise nothing_read(reader.skipped)
-    return vectors
+    return MediaReader(model, diagnostics).embed_all(with_names(sources))
 
 
-def run_encode_texts(model: ModelHandle, texts: str | Iterable[str]) -> Vectors:
+def run_encode_texts(model: LoadedModel, texts: str | Iterable[str]) -> Vectors:
     """A unit vector for each text."""
     diagnostics = Diagnostics()
     listed = list_texts(texts, diagnostics)
     diagnostics.raise_problems()
-    return model.load(diagnostics, captions=listed).embed_texts(listed)
+    return model.encoder(diagnostics, captions=listed).embed_texts(listed)
 
 
 def list_texts(texts: object, diagnostics: Diagnostics) -> list[str]:

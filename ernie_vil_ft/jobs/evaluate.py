@@ -16,7 +16,7 @@ from ernie_vil_ft.evaluation.examples import examples_of
 from ernie_vil_ft.evaluation.splits import find_distractors, prepare_split
 from ernie_vil_ft.files.outputs import require_output_file, scratch_folder
 from ernie_vil_ft.formats.results.scores import EvaluationResult
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.model import LoadedModel, load_model
 from ernie_vil_ft.inference.upstream_json import write_scores
 from ernie_vil_ft.jobs.evaluation_data import convert_source, open_dataset_split
 from ernie_vil_ft.report.eval_report import write_evaluation_report
@@ -40,21 +40,23 @@ class EvaluateOptions:
     reading: Mapping[str, Any] = field(default_factory=dict)
 
 
-def run_evaluate(model: ModelHandle | str, options: EvaluateOptions, observer: Observer) -> EvaluationResult:
+def run_evaluate(model: LoadedModel | str, options: EvaluateOptions, observer: Observer) -> EvaluationResult:
     """Evaluate a model, given opened or by name, and compare it with each baseline."""
     diagnostics = Diagnostics()
     with diagnostics.collecting():
         if isinstance(model, str):
-            model = ModelHandle(model, options.device, observer, batch=options.batch_size, precision=options.precision)
+            model = load_model(
+                model, observer, device=options.device, batch=options.batch_size, precision=options.precision
+            )
     baselines = []
     for name in options.baselines:
         with diagnostics.collecting():
-            baselines.append(ModelHandle(name, options.device, observer, "--baseline", batch=options.batch_size))
+            baselines.append(load_model(name, observer, "--baseline", device=options.device, batch=options.batch_size))
     _check_outputs(options, diagnostics)
     with diagnostics.collecting():
         split = open_dataset_split(options.data, options.split, options.reading, diagnostics)
     diagnostics.raise_problems()
-    assert isinstance(model, ModelHandle)
+    assert isinstance(model, LoadedModel)
 
     if split is not None:
         result = _evaluate(model, baselines, split, options, diagnostics)
@@ -77,7 +79,7 @@ def _check_outputs(options: EvaluateOptions, diagnostics: Diagnostics) -> None:
 
 
 def _evaluate_source(
-    model: ModelHandle, baselines: list[ModelHandle], scratch: Path, options: EvaluateOptions, diagnostics: Diagnostics
+    model: LoadedModel, baselines: list[LoadedModel], scratch: Path, options: EvaluateOptions, diagnostics: Diagnostics
 ) -> EvaluationResult:
     source = convert_source(options.data, options.reading, model, scratch, diagnostics)
     result = _evaluate(model, baselines, source.split, options, diagnostics)
@@ -86,7 +88,7 @@ def _evaluate_source(
 
 
 def _evaluate(
-    model: ModelHandle, baselines: list[ModelHandle], split: Split, options: EvaluateOptions, diagnostics: Diagnostics
+    model: LoadedModel, baselines: list[LoadedModel], split: Split, options: EvaluateOptions, diagnostics: Diagnostics
 ) -> EvaluationResult:
     split, classes = prepare_split(model, split, diagnostics)
     benchmark = Benchmark(

@@ -15,7 +15,7 @@ from ernie_vil_ft.data.dataset import find_dataset
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.evaluation.splits import open_split
 from ernie_vil_ft.formats.results.common import SkippedFile
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.settings.convert import READING_SETTINGS
 
 # What the readers of datasets say of something that `convert` may be able to read.
@@ -71,15 +71,22 @@ def open_dataset_split(
 
 
 def convert_source(
-    source: Path, reading: Mapping[str, Any], model: ModelHandle, scratch: Path, diagnostics: Diagnostics
+    source: Path, reading: Mapping[str, Any], model: LoadedModel, scratch: Path, diagnostics: Diagnostics
 ) -> ConvertedSource:
     """Convert all of `source` into the empty folder `scratch`, as `model` takes its pictures."""
-    given = {"frames": model.frames, "template": model.templates, "fit": model.image_settings.fit, **reading}
+    given = {
+        "frames": model.description.frames,
+        "template": model.description.templates,
+        "fit": model.fetch().images.fit,
+        **reading,
+    }
     program = ("ernie-ft", "eval", "--model", model.name, "--data")
     manifest = convert_for_evaluation(source, scratch, given, program, model.observer)
     diagnostics.add_warnings(manifest.warnings)
     split = replace(find_dataset(scratch, "--data").open("test"), origin=source)
-    return ConvertedSource(_with_trained_classes(split, model.classes), manifest.summary(scratch)["skipped"])
+    return ConvertedSource(
+        _with_trained_classes(split, model.description.classes), manifest.summary(scratch)["skipped"]
+    )
 
 
 def _with_trained_classes(split: Split, trained: Sequence[ClassPrompts]) -> Split:

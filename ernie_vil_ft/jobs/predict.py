@@ -12,7 +12,7 @@ from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import require_output_file
 from ernie_vil_ft.formats.predictions_table import write_predictions
 from ernie_vil_ft.formats.results.predictions import PredictResult
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import Picture, PictureSource, check_top, expand_folders, picture_sources
 from ernie_vil_ft.inference.predicting import acceptance_threshold, classes_to_choose_among, predict
 from ernie_vil_ft.inference.sorting import class_folders, sort_into
@@ -31,7 +31,7 @@ class PredictOptions:
     sort_into: Path | None = None
 
 
-def run_predict(model: ModelHandle, pictures: Picture | Iterable[Picture], options: PredictOptions) -> PredictResult:
+def run_predict(model: LoadedModel, pictures: Picture | Iterable[Picture], options: PredictOptions) -> PredictResult:
     """Rank the classes for each picture. What cannot be read is listed as skipped."""
     diagnostics = Diagnostics()
     sources = expand_folders(picture_sources(pictures, diagnostics), diagnostics)

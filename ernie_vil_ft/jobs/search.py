@@ -14,12 +14,12 @@ from ernie_vil_ft.formats.index_file import Among
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.index import QueryMatches, SearchManyResult, SearchResult
 from ernie_vil_ft.index.matches_table import write_matches
-from ernie_vil_ft.index.model_match import model_name_for, require_model_of
+from ernie_vil_ft.index.model_match import model_for_index, require_model_of
 from ernie_vil_ft.index.previews import page_previews
 from ernie_vil_ft.index.reader import IndexReader, LoadedIndex
 from ernie_vil_ft.index.searching import encode_picture_query, encode_text_queries, find_hits, matches_of
 from ernie_vil_ft.index.text_rows import read_text_file
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import Picture, PictureSource, check_top, picture_source
 from ernie_vil_ft.inference.reader import with_names
 from ernie_vil_ft.jobs.encode import list_texts
@@ -57,20 +57,20 @@ def run_search(
     with diagnostics.collecting():
         reader = IndexReader(index)
         inputs.append(reader.path)
-        handle = ModelHandle(model_name_for(reader.header, model), device, observer)
+        loaded = model_for_index(reader.header, model, device, observer)
     for flag, path in (("--html", options.html), ("--csv", options.csv)):
         with diagnostics.collecting():
             if path:
                 require_output_file(path, flag, inputs)
     diagnostics.raise_problems()
 
-    require_model_of(reader.path, reader.header, handle)
+    require_model_of(reader.path, reader.header, loaded)
     if query.file:
-        return _search_file(handle, reader, query.file, options)
-    return search_once(handle, reader, query, options)
+        return _search_file(loaded, reader, query.file, options)
+    return search_once(loaded, reader, query, options)
 
 
-def search_once(model: ModelHandle, index: IndexReader, query: Query, options: SearchOptions) -> SearchResult:
+def search_once(model: LoadedModel, index: IndexReader, query: Query, options: SearchOptions) -> SearchResult:
     """Search an open index, which `model` must have made, by a text, a picture or one of its rows."""
     diagnostics = Diagnostics()
     picture = _check(query, options, diagnostics)
@@ -101,7 +101,7 @@ def search_once(model: ModelHandle, index: IndexReader, query: Query, options: S
 
 
 def search_many(
-    model: ModelHandle, index: IndexReader, texts: Iterable[str], options: SearchOptions
+    model: LoadedModel, index: IndexReader, texts: Iterable[str], options: SearchOptions
 ) -> SearchManyResult:
     """Search an open index by each of several texts, in one pass over it."""
     diagnostics = Diagnostics()
@@ -115,7 +115,7 @@ def search_many(
     return _search_texts(model, index, ids, listed, options, diagnostics)
 
 
-def _search_file(model: ModelHandle, index: IndexReader, path: Path, options: SearchOptions) -> SearchManyResult:
+def _search_file(model: LoadedModel, index: IndexReader, path: Path, options: SearchOptions) -> SearchManyResult:
     diagnostics = Diagnostics()
     file = read_text_file(path, options.encoding, diagnostics)
     ids = [entry.id for entry in file.entries]
@@ -128,7 +128,7 @@ def _search_file(model: ModelHandle, index: IndexReader, path: Path, options: Se
 
 
 def _search_texts(
-    model: ModelHandle,
+    model: LoadedModel,
     index: IndexReader,
     ids: Sequence[str],
     texts: Sequence[str],

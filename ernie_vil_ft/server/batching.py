@@ -11,22 +11,19 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
 from typing import Callable, Generic, TypeVar
 
 import numpy as np
 
 from ernie_vil_ft.core.parallel import batched
-from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
-from ernie_vil_ft.encoders.base import Encoder
+from ernie_vil_ft.encoders.base import Encoder, EncoderInFront
 from ernie_vil_ft.media.preprocess import Pixels
 
 Item = TypeVar("Item")
 
 _MAX_PICTURES = 32
 _MAX_TEXTS = 128
-_LABEL_SETS_KEPT = 16
 _SECONDS_FOR_NEXT_CALLER = 0.015
 
 
@@ -82,39 +79,26 @@ class Batcher(Generic[Item]):
         return sum(len(part) for part, _ in self._waiting) >= self._max_items
 
 
-class BatchingEncoder(Encoder):
+class BatchingEncoder(EncoderInFront):
     """Stands in front of a model's encoder, and joins the calls of several threads."""
 
     def __init__(self, inner: Encoder) -> None:
-        super().__init__(inner.images, inner.text_length, inner.embed_dim, inner.padding_token, inner.unknown_token)
-        self.precision = inner.precision
-        self._inner = inner
+        super().__init__(inner)
         # Asking Paddle for it would wait for the batch that is running.
         self._logit_scale = inner.logit_scale
         self._pictures: Batcher[Pixels] = Batcher(self._encode_pictures, _MAX_PICTURES)
         self._texts: Batcher[str] = Batcher(inner.embed_texts, _MAX_TEXTS)
-        # A client sends the same labels with photo after photo.
-        self._class_vectors = lru_cache(_LABEL_SETS_KEPT)(inner.embed_classes)
 
     @property
     def logit_scale(self) -> float:
         return self._logit_scale
 
-    def image_fingerprint(self) -> str:
-        return self._inner.image_fingerprint()
-
     def embed_texts(self, texts: Sequence[str]) -> Vectors:
         no_vectors = np.empty((0, self.embed_dim), np.float32)
         return np.concatenate([no_vectors, *self._texts.encode(texts)])
-
-    def embed_classes(self, classes: Sequence[ClassPrompts]) -> Vectors:
-        return self._class_vectors(tuple(classes))
-
-    def _tokenize(self, text: str) -> list[int]:
-        return self._inner.all_tokens(text)
 
     def _embed_crops(self, crops: Iterable[Pixels]) -> Iterable[Vectors]:
         return self._pictures.encode(crops)
 
     def _encode_pictures(self, crops: list[Pixels]) -> Vectors:
-        return self._inner.embed_media([crop] for crop in crops)
+        return self.inner.embed_media([crop] for crop in crops)

@@ -17,12 +17,10 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.signals import stop_requests
 from ernie_vil_ft.formats.index_file import index_path, read_header
 from ernie_vil_ft.formats.results.common import Warned, warned
-from ernie_vil_ft.index.model_match import model_name_for, require_model_of
+from ernie_vil_ft.index.model_match import model_for_index, require_model_of
 from ernie_vil_ft.index.reader import LoadedIndex
-from ernie_vil_ft.inference.handle import ModelHandle
 from ernie_vil_ft.server.access import Access, host_name, is_loopback
 from ernie_vil_ft.server.app import create_app
-from ernie_vil_ft.server.batching import BatchingEncoder
 from ernie_vil_ft.server.limits import Limits
 from ernie_vil_ft.server.listener import POLL_SECONDS, listen, require_alive, running
 from ernie_vil_ft.server.service import Service
@@ -91,15 +89,14 @@ def serving(options: ServeOptions, observer: Observer) -> Iterator[Server]:
                 listener = stack.enter_context(listen(options.host, options.port))
         with diagnostics.collecting():
             header = read_header(index_path(options.index)) if options.index else None
-            model = ModelHandle(model_name_for(header, options.model), options.device, observer, wrap=BatchingEncoder)
+            model = model_for_index(header, options.model, options.device, observer)
         diagnostics.raise_problems()
 
         index = None
         if options.index:
             index = LoadedIndex(options.index)
             require_model_of(index.path, index.header, model)
-        service = Service(model, index, options.limits)
-        service.warm_up(diagnostics)
+        service = Service.warmed_up(model, index, options.limits, diagnostics)
         url = _url_of(listener)
         thread = stack.enter_context(running(create_app(service, access), listener))
         yield Server(url=url, service=service, thread=thread, warnings=warned(diagnostics.warnings))

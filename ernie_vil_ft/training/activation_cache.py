@@ -17,7 +17,7 @@ from ernie_vil_ft.core.parallel import batched
 from ernie_vil_ft.core.vectors import Vectors, l2_normalize
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.encoders.cache import cached_table
-from ernie_vil_ft.inference.samples import cache_key, center_crops
+from ernie_vil_ft.inference.encoding import cache_key, center_crops
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.preflight.plan import Plan
 

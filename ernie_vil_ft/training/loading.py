@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.encoders.caption_checks import check_captions
-from ernie_vil_ft.evaluation.seen import seen_by
 from ernie_vil_ft.formats.run_record import RECORD_NAME
-from ernie_vil_ft.formats.trust_file import TRUST, SeenImages, nothing_seen
+from ernie_vil_ft.formats.trust_file import SeenImages, nothing_seen
+from ernie_vil_ft.inference.opening import open_on_paddle
 from ernie_vil_ft.model.encoder import PaddleEncoder
-from ernie_vil_ft.model.storage import build_tiny, load_encoder
+from ernie_vil_ft.model.storage import build_tiny
 from ernie_vil_ft.model.tuning import prepare_for_tuning
 from ernie_vil_ft.preflight.plan import Plan
 
@@ -23,7 +23,8 @@ def load_for_tuning(plan: Plan, diagnostics: Diagnostics) -> PaddleEncoder:
     for split in plan.splits:
         captions.update(dict.fromkeys(split.captions))
     if plan.model.folder:
-        encoder = load_encoder(plan.model.folder, diagnostics, settings.max_seq_len)
+        encoder = open_on_paddle(plan.model.folder, settings.device, settings.max_seq_len)
+        diagnostics.add_warnings(encoder.warnings)
     else:
         encoder = build_tiny(captions, settings.max_seq_len, settings.seed)
     encoder.batch = settings.per_device_eval_batch_size
@@ -41,8 +42,10 @@ def load_for_tuning(plan: Plan, diagnostics: Diagnostics) -> PaddleEncoder:
 
 def seen_before_run(plan: Plan) -> SeenImages:
     """The images that the plan's model, which may be the run's own checkpoint, has met."""
-    if not plan.checkpoint or (plan.checkpoint / TRUST).exists():
-        return seen_by(plan.model.folder)
-    # A checkpoint of the first release has no list. It has met only this run's data, unless its base was tuned too.
-    base = Path(plan.settings.model_name_or_path)
-    return nothing_seen(is_complete=not (base / RECORD_NAME).exists())
+    folder = plan.model.folder
+    if folder is None:
+        return nothing_seen(is_complete=True)
+    if plan.checkpoint and folder.trust is None:
+        # A checkpoint with no list has met only this run's data, unless its base was tuned too.
+        return nothing_seen(is_complete=not Path(plan.settings.model_name_or_path, RECORD_NAME).exists())
+    return folder.seen

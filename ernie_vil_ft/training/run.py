@@ -26,7 +26,7 @@ from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.results.training import Kept, Speed, TrainResult
 from ernie_vil_ft.formats.run_folder import METRICS, RECIPE, RESULTS, TRAINER_STATE, resume_command
 from ernie_vil_ft.formats.trust_file import Trust, write_trust
-from ernie_vil_ft.inference.int8 import check_crops, quantize_encoder
+from ernie_vil_ft.inference.int8 import CheckedInt8Encoder
 from ernie_vil_ft.model.runtime import computing_on, self_test
 from ernie_vil_ft.model.storage import save_encoder
 from ernie_vil_ft.preflight.output_checks import require_unchanged_output, resumes_in_place
@@ -167,11 +167,7 @@ class Run:
         """What encodes the training images. Held-out images always go through the model as it is saved."""
         if self._plan.settings.precision != "int8":
             return self._images
-        diagnostics = Diagnostics()
-        crops = check_crops(self._plan.train.samples, self._encoder.images)
-        quantized = quantize_encoder(self._encoder, crops, diagnostics)
-        diagnostics.report_warnings(self._observer.warn)
-        return replace(self._images, quantized=quantized)
+        return replace(self._images, quantized=CheckedInt8Encoder(self._encoder, self._observer))
 
     def _training_set(self, images: GroupEncoder) -> TrainingSet:
         plan = self._plan

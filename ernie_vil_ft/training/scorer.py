@@ -15,7 +15,7 @@ from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.evaluation.scoring import Evaluation, score_split
 from ernie_vil_ft.evaluation.verdict import split_title
-from ernie_vil_ft.inference.samples import embed_samples
+from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.training.activation_cache import ENCODING, ActivationCache
 from ernie_vil_ft.training.distributed import ProcessGroup
@@ -42,6 +42,8 @@ class GroupEncoder:
         local = embed_samples(
             self.image_encoder, samples[share.start : share.stop], title.text, self.observer, use_cache
         )
+        for warning in self.image_encoder.warnings:
+            self.observer.warn(warning)
         if self.group.world_size == 1:
             return local
         return self.group.all_gather(paddle.to_tensor(local), len(samples)).numpy()

@@ -19,8 +19,8 @@ from contenders.runner import Row, Runner, mean_and_each
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.dataset import find_dataset
+from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.samples import embed_samples
 
 _SHOTS = (5, 16)
 _PENALTIES = (1, 10, 100, 1000)

@@ -14,8 +14,8 @@ from contenders.job import Figures, clock, serve, typical_seconds
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.data.dataset import find_dataset
+from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.samples import embed_samples
 
 
 class _Stopwatch(Observer):

@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 from ernie_vil_ft import load, train
-from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.encoders import base
-from ernie_vil_ft.inference.handle import ModelHandle
+from runs import encoder_of
 from support import SAMPLE_DATA, posix_only, run
 
 HOST = """
@@ -72,7 +71,7 @@ def test_threads_get_the_answers_of_one_caller(trained):
 
 def test_memory_stays_flat_over_different_texts(trained, monkeypatch):
     monkeypatch.setattr(base, "MAX_CACHED_TEXTS", 200)
-    encoder = ModelHandle(str(trained[1]), None, Observer()).encoder
+    encoder = encoder_of(str(trained[1]))
     peaks = []
     tracemalloc.start()
     try:

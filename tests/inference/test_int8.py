@@ -9,11 +9,11 @@ from safetensors.numpy import load_file, save_file
 
 from ernie_vil_ft import load
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.encoders.onnx.int8 import Closeness
 from ernie_vil_ft.exporting import int8 as int8_export
-from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.int8 import check_crops, quantize_encoder
+from ernie_vil_ft.inference.encoding import read_sample, some_crops
+from ernie_vil_ft.inference.int8 import quantize_encoder
+from runs import encoder_of
 from support import SAMPLE_DATA, command, command_refused, open_split, snapshot
 
 PHOTOS = sorted(SAMPLE_DATA.glob("*/0[12].png"))
@@ -45,8 +45,8 @@ def many_bad_layers(model_copy):
 
 
 def quantized(model, data):
-    source = ModelHandle(str(model), "cpu", Observer()).encoder
-    crops = check_crops(open_split("train", data).samples, source.images)
+    source = encoder_of(str(model))
+    crops = some_crops(open_split("train", data).samples, lambda sample: read_sample(sample, source.images))
     diagnostics = Diagnostics()
     encoder = quantize_encoder(source, crops, diagnostics)
     return source, encoder, [[crop] for crop in crops], [warning.code for warning in diagnostics.warnings]

@@ -5,14 +5,15 @@ import numpy as np
 import pytest
 
 from ernie_vil_ft import convert, load, train
+from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.formats.model_folder import open_model_folder
 from ernie_vil_ft.formats.trust_file import read_trust
-from ernie_vil_ft.inference.handle import ModelHandle
-from ernie_vil_ft.inference.samples import embed_samples
+from ernie_vil_ft.inference.encoding import embed_samples
+from ernie_vil_ft.inference.model import load_model
 from ernie_vil_ft.jobs.blend import run_blend
 from ernie_vil_ft.tasks.calibration import fit_logit_scale
-from runs import changed, weights
+from runs import changed, encoder_of, weights
 from support import command, command_refused, edit_json, open_split, snapshot, warned, write_text
 
 
@@ -134,16 +135,16 @@ def test_files_that_no_blend_recorded_are_not_overwritten(tuned, names):
 
 
 def test_blending_leaves_an_opened_model_as_it_was(tuned):
-    handle = ModelHandle("output", "cpu", Observer())
-    before = handle.encoder.embed_texts(["red"])
-    run_blend(handle, Path("blended"), ratios=[0])
-    np.testing.assert_array_equal(handle.encoder.embed_texts(["red"]), before)
+    model = load_model("output", Observer())
+    before = model.encoder(Diagnostics()).embed_texts(["red"])
+    run_blend(model, Path("blended"), ratios=[0])
+    np.testing.assert_array_equal(model.encoder(Diagnostics()).embed_texts(["red"]), before)
 
 
 def test_a_blend_is_calibrated_on_the_dataset_that_it_was_trained_on(tuned):
     result = command("blend", "--ratio", 0.5)
     assert not warned(result, "not calibrated")
-    encoder = ModelHandle("blended", "cpu", Observer()).encoder
+    encoder = encoder_of("blended")
     split = open_split("valid")
     cosines = embed_samples(encoder, split.samples, "", Observer()) @ encoder.embed_classes(split.classes).T
     labels = [image_class.label for image_class in split.classes]

@@ -8,11 +8,12 @@ import datasets
 import numpy as np
 import pytest
 
+from ernie_vil_ft import load, open_index
 from ernie_vil_ft.core.errors import Interrupted
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.encoders.onnx import int8
-from ernie_vil_ft.inference import reader
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference import encoding
+from ernie_vil_ft.inference.model import load_model
 from ernie_vil_ft.jobs.embed import EmbedOptions, run_embed
 from faults import full_disk
 from support import (
@@ -156,9 +157,9 @@ class Impatient(Observer):
 
 
 def interrupt_embed(monkeypatch, **options):
-    monkeypatch.setattr(reader, "_INPUTS_A_CHUNK", 5)
+    monkeypatch.setattr(encoding, "_ITEMS_A_CHUNK", 5)
     with pytest.raises(Interrupted, match="saved what was encoded"):
-        run_embed(ModelHandle("output", "cpu", Impatient()), [Path("photos")], Path("index"), EmbedOptions(**options))
+        run_embed(load_model("output", Impatient()), [Path("photos")], Path("index"), EmbedOptions(**options))
 
 
 def test_ctrl_c_keeps_what_was_encoded(monkeypatch):
@@ -189,7 +190,7 @@ def test_a_full_disk_is_an_input_error_and_leaves_the_index(size):
     if size == "of the vectors":  # The scratch file fits, and the index does not.
         size = 13 * 4 * len(stored()["太阳1.png"]) + 100
     texts = write_text("texts.txt", "太阳")
-    model = ModelHandle("output", "cpu", Observer())
+    model = load_model("output", Observer())
     with full_disk(size):
         error = refused(run_embed, model, [texts], Path("index"))
     assert "free some space" in error
@@ -204,7 +205,9 @@ def test_an_int8_index_stays_int8_and_takes_no_float32_vectors():
     exact = stored("exact.arrow")
     for name, vector in stored().items():
         assert vector @ exact[name] > 0.97 and not np.allclose(vector, exact[name], atol=1e-5)
-    assert warned(command("search", "--image", "photos/太阳2.png"), "int8", "float32")
+    found = command("search", "--image", "photos/太阳2.png")
+    assert not warned(found, "float32") and found["results"][0]["score"] == pytest.approx(1, abs=1e-6)
+    assert warned(open_index("index", load("output")).search(image="photos/太阳2.png"), "int8", "float32")
 
 
 def test_int8_that_fails_its_check_makes_a_float32_index_and_adds_to_no_int8_one(monkeypatch):

@@ -14,8 +14,8 @@ import pytest
 from ernie_vil_ft import load
 from ernie_vil_ft.core.errors import JobFailed
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.inference import runtimes
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference import opening
+from ernie_vil_ft.inference.model import load_model
 from ernie_vil_ft.jobs.export import run_export
 from faults import full_disk
 from support import (
@@ -47,8 +47,8 @@ def scores(model, **options):
 
 
 def host_state():
-    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
-    return dict(os.environ), list(logging.root.handlers), logging.root.level, handlers
+    modelrs = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    return dict(os.environ), list(logging.root.modelrs), logging.root.level, modelrs
 
 
 def export_onnx(model, *words):
@@ -195,8 +195,8 @@ def test_ctrl_c_while_paddle_traces_stops_in_order(trained):
 
 
 def test_on_windows_paddle_says_what_to_do_about_a_chinese_path(exported, trained, monkeypatch):
-    monkeypatch.setattr(runtimes, "sys", type(sys)("sys"))
-    runtimes.sys.platform = "win32"
+    monkeypatch.setattr(opening, "sys", type(sys)("sys"))
+    opening.sys.platform = "win32"
     assert "--format onnx" in refused(load(trained[1]).export, "导出")
     if (exported / "image_tower.onnx").exists():
         assert scores(exported)
@@ -218,8 +218,8 @@ def test_the_image_tower_alone_says_why_it_reads_no_text(trained):
 
 
 def test_wrong_options_are_reported_together(trained):
-    handle = ModelHandle(str(trained[1]), "cpu", Observer())
-    error = refused(run_export, handle, Path("export"), "tflite", towers="text", data=trained[0])
+    model = load_model(str(trained[1]), Observer())
+    error = refused(run_export, model, Path("export"), "tflite", towers="text", data=trained[0])
     assert '--format "tflite"' in error
     assert '--towers "text"' in error
     assert "--data is only for" in error

@@ -38,7 +38,7 @@ def test_held_out_images_that_the_base_was_trained_on_do_not_count_in_the_verdic
 
 def test_vectors_from_cached_activations_are_those_of_the_whole_tower(data, monkeypatch):
     from ernie_vil_ft.core.observer import Observer
-    from ernie_vil_ft.inference.samples import embed_samples
+    from ernie_vil_ft.inference.encoding import embed_samples
 
     monkeypatch.setenv("ERNIE_FT_CACHE", "cache")
     dataset = trainer_for(with_activation_cache=True, image_blocks=1, augment="none", patch_dropout=0.5).train_dataset

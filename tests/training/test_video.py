@@ -9,7 +9,7 @@ from ernie_vil_ft import convert, load, train
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import l2_normalize
 from ernie_vil_ft.data.sampler import BatchSampler
-from ernie_vil_ft.inference.samples import embed_samples
+from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.media.preprocess import center_crop, normalize
 from ernie_vil_ft.model.storage import build_tiny
 from ernie_vil_ft.training.dataloader import TrainingSet

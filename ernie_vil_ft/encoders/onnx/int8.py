@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ernie_vil_ft.core.names import Precision
 from ernie_vil_ft.core.parallel import batched
 from ernie_vil_ft.core.vectors import Vectors
-from ernie_vil_ft.encoders.base import Encoder
+from ernie_vil_ft.encoders.base import Encoder, EncoderInFront
 from ernie_vil_ft.encoders.exported import Tower, int8_batch
 from ernie_vil_ft.media.preprocess import Pixels, normalize
 
@@ -41,32 +40,18 @@ class Closeness:
         return self.mean >= MIN_MEAN_COSINE and self.lowest >= MIN_COSINE
 
 
-class Int8Encoder(Encoder):
+class Int8Encoder(EncoderInFront):
     """Encodes pictures with `image_tower`, and texts with `source`. `spared` names the layers left in float32."""
 
-    precision: Precision = "int8"
-
     def __init__(self, source: Encoder, image_tower: Tower, spared: tuple[str, ...]) -> None:
-        super().__init__(
-            source.images, source.text_length, source.embed_dim, source.padding_token, source.unknown_token
-        )
-        self.source = source
+        super().__init__(source)
+        self.precision = "int8"
         self.spared = spared
         self._image_tower = image_tower
 
-    @property
-    def logit_scale(self) -> float:
-        return self.source.logit_scale
-
     def image_fingerprint(self) -> str:
-        traits = [self.source.image_fingerprint(), self.precision, _GRAPH_VERSION, self.spared]
+        traits = [self.inner.image_fingerprint(), self.precision, _GRAPH_VERSION, self.spared]
         return hashlib.sha256(repr(traits).encode()).hexdigest()
-
-    def embed_texts(self, texts: Sequence[str]) -> Vectors:
-        return self.source.embed_texts(texts)
-
-    def _tokenize(self, text: str) -> list[int]:
-        return self.source.all_tokens(text)
 
     def _embed_crops(self, crops: Iterable[Pixels]) -> Iterable[Vectors]:
         for batch in batched(crops, int8_batch()):

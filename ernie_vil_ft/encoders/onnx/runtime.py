@@ -33,9 +33,14 @@ def require_onnx_writer() -> None:
     _require("onnxruntime", "onnx")
 
 
+def has_quantizer() -> bool:
+    """Whether a tower can be quantized to int8."""
+    return all(map(importlib.util.find_spec, _REQUIREMENTS))
+
+
 def require_quantizer() -> None:
     """Raise InputError unless a tower can be quantized to int8."""
-    _require("onnxruntime", "onnx", "ml_dtypes")
+    _require(*_REQUIREMENTS)
 
 
 def onnx_session(graph: str | bytes, threads: int | None = None) -> Any:

@@ -78,7 +78,7 @@ def embeddings_routes(service: Service) -> APIRouter:
         if request.modality == "image":
             vectors = _encode_images(inputs, service, diagnostics)
         else:
-            encoder = service.model.load(diagnostics, captions=inputs)
+            encoder = service.model.encoder(diagnostics, captions=inputs)
             vectors = encoder.embed_texts(inputs)
             tokens = sum(len(encoder.tokens(text)) for text in inputs)
         response: EmbeddingsResponse = {
@@ -107,7 +107,7 @@ def _checked_inputs(request: EmbeddingsRequest, service: Service, diagnostics: D
         )
     else:
         require_short_texts(inputs, service.limits)
-    embed_dim = service.model.load(diagnostics).embed_dim
+    embed_dim = service.model.encoder(diagnostics).embed_dim
     if request.dimensions not in (None, embed_dim):
         diagnostics.error(
             "dimensions-fixed",

@@ -90,10 +90,10 @@ def _describe(service: Service) -> ServerInfo:
         counts = IndexCounts(pictures=service.index.count("images"), texts=service.index.count("texts"))
     return ServerInfo(
         model=service.model_name,
-        embed_dim=service.model.load(Diagnostics()).embed_dim,
-        classes=[ClassName(label=known.label, name=known.name) for known in service.model.classes],
+        embed_dim=service.model.encoder(Diagnostics()).embed_dim,
+        classes=[ClassName(label=known.label, name=known.name) for known in service.model.description.classes],
         encodes_text=service.encodes_text,
-        takes_min_precision=bool(service.model.trust and service.model.trust.answers),
+        takes_min_precision=bool(service.model.description.trust and service.model.description.trust.answers),
         index=counts,
         limits=asdict(service.limits),
     )

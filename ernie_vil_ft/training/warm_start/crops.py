@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_vil_ft.core.messages import message
-from ernie_vil_ft.core.observer import Advance, Observer
+from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.encoders.base import Encoder
-from ernie_vil_ft.encoders.cache import VectorCache, picture_key
+from ernie_vil_ft.encoders.cache import picture_key
 from ernie_vil_ft.formats.image_settings import ImageSettings
+from ernie_vil_ft.inference.encoding import Decodable, embed_all
 from ernie_vil_ft.media.preprocess import Pixels, crop_to, random_views
 
 # Crops help most where there are few images, so their number does not grow with the data.
@@ -28,28 +29,15 @@ def embed_crops(encoder: Encoder, split: Split, observer: Observer) -> tuple[NDA
     by_content = sorted(range(len(split)), key=lambda row: split.samples[row].image_hash)
     count = min(int(_MAX_FRAMES / split.mean_frames), _MAX_CROPS_AN_IMAGE * len(split))
     rows = np.resize(by_content, count)
-    samples = [split.samples[row] for row in rows]
-    keys = []
-    for index, sample in enumerate(samples):
-        keys.append(picture_key([*sample.stored_frames(), f"crop {index // len(split)}".encode()]))
 
-    vectors = np.empty((count, encoder.embed_dim), np.float32)
-    with VectorCache.of(encoder, observer.warn) as cache:
-        missing = []
-        for index, key in enumerate(keys):
-            cached = cache.get(key)
-            if cached is None:
-                missing.append(index)
-            else:
-                vectors[index] = cached
-        with observer.progress(WARM_START.text, len(missing), "image") as advance:
-            crops = (_crop(samples[index], keys[index], encoder.images, advance) for index in missing)
-            vectors[missing] = encoder.embed_media(crops)
-        cache.put([keys[index] for index in missing], vectors[missing])
-    return rows, vectors
+    def read(index: int) -> Decodable:
+        sample = split.samples[rows[index]]
+        content = [*sample.stored_frames(), f"crop {index // len(split)}".encode()]
+        return Decodable(content, lambda: _crop(sample, picture_key(content), encoder.images))
+
+    return rows, embed_all(encoder, range(count), read, WARM_START.text, observer)
 
 
-def _crop(sample: Sample, key: bytes, settings: ImageSettings, advance: Advance) -> list[Pixels]:
+def _crop(sample: Sample, key: bytes, settings: ImageSettings) -> list[Pixels]:
     (view,) = random_views(1, "crop", np.random.default_rng(list(key)))
-    advance(1)
     return [crop_to(view, picture, settings) for picture in sample.pictures(settings.shorter_side)]
