@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import yaml
 
@@ -15,7 +15,9 @@ from ernie_vil_ft.formats.model_shape import towers_of
 from ernie_vil_ft.formats.run_folder import RECIPE
 from ernie_vil_ft.inference.model import LoadedModel, load_model
 from ernie_vil_ft.settings.defaults import TINY
-from ernie_vil_ft.settings.train import TrainSettings
+
+if TYPE_CHECKING:
+    from ernie_vil_ft.model.blending import Blender
 
 _NAME_A_BASE = message("blend-name-base", "name the model to mix it with: --base DIR")
 _PASS_THE_BASE = message("blend-pass-base", "pass the model that it was tuned from as --base.")
@@ -46,22 +48,16 @@ def open_base(tuned: LoadedModel, name: str | None) -> LoadedModel:
 
 
 def check_base_weights(
-    tuned: LoadedModel,
-    base: LoadedModel,
-    diagnostics: Diagnostics,
-    *,
-    was_named: bool,
-    changed: Collection[str],
-    cosine: float,
+    tuned: LoadedModel, base: LoadedModel, blender: Blender, was_named: bool, diagnostics: Diagnostics
 ) -> None:
-    """Check that `tuned` started from `base`, given the names of the weights that differ and the cosine of all.
+    """Check that `tuned` started from `base`, given the blender of their weights.
 
     A relative that the user named is only warned of, since mixing with an earlier ancestor can be meant.
     """
     is_the_base = _matches_recorded_fingerprint(tuned, base)
     if is_the_base:
         return
-    if cosine < _MIN_RELATED_COSINE:
+    if blender.cosine < _MIN_RELATED_COSINE:
         raise input_error(
             "blend-base-unrelated",
             "The weights of {model} and {base} are unrelated, so a mixture of them would be noise.",
@@ -69,8 +65,8 @@ def check_base_weights(
             model=tuned.name,
             base=base.name,
         )
-    frozen = _frozen_prefixes(tuned.description.record.settings) if tuned.description.record else ()
-    is_another = is_the_base is False or any(name.startswith(frozen) for name in changed)
+    record = tuned.description.record
+    is_another = is_the_base is False or bool(record and blender.differs_where_frozen(record.settings))
     if is_another and not was_named:
         raise _base_replaced(tuned, base)
     if is_another:
@@ -95,19 +91,6 @@ def _matches_recorded_fingerprint(tuned: LoadedModel, base: LoadedModel) -> bool
     if tuned.description.record is None or tuned.description.record.base_fingerprint is None:
         return None
     return tuned.description.record.base_fingerprint == base.fingerprint()
-
-
-def _frozen_prefixes(settings: TrainSettings) -> tuple[str, ...]:
-    """How the names begin of weights that a run with these settings cannot have changed."""
-    is_lora = settings.tune == "lora"
-    prefixes = []
-    if not settings.tunes("image"):
-        prefixes.append("vision_model.")
-    if is_lora or settings.image_blocks is not None:
-        prefixes.append("vision_model.conv1.")
-    if is_lora or settings.text_blocks is not None or not settings.tunes("text"):
-        prefixes.append("text_model.embeddings.")
-    return tuple(prefixes)
 
 
 def _base_replaced(tuned: LoadedModel, base: LoadedModel) -> InputError:

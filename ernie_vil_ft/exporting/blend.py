@@ -84,9 +84,7 @@ def write_blend(plan: BlendPlan, output: Path, diagnostics: Diagnostics) -> Blen
     base_folder = plan.base.fetch_folder()
     with base_folder.snapshot.unchanged():
         blender = Blender(encoder.network, base_folder, diagnostics)
-    check_base_weights(
-        tuned, plan.base, diagnostics, was_named=plan.was_base_named, changed=blender.changed, cosine=blender.cosine
-    )
+    check_base_weights(tuned, plan.base, blender, plan.was_base_named, diagnostics)
     diagnostics.report_warnings(tuned.observer.warn)
 
     rows = []
@@ -138,7 +136,7 @@ def replaceable_files(output: Path, sources: Sequence[str]) -> list[str]:
 def _calibrate_again(
     plan: BlendPlan, mixed: PaddleEncoder, tuned: Trust, images_differ: bool, diagnostics: Diagnostics
 ) -> Trust:
-    """Mixing outdates the calibration. Without the dataset of the run, only what still holds is kept, with a warning."""
+    """Mixing outdates the calibration. Without the dataset of the run, only what still holds is kept."""
     seen = tuned.seen
     splits = _training_splits(plan.tuned, plan.data, seen)
     if splits is None:

@@ -148,7 +148,7 @@ def _write_onnx_towers(encoder: PaddleEncoder, towers: Sequence[TowerName], fold
         if tower == "image":
             graph = image_graph(image_weights(network), encoder.images.crop)
         else:
-            graph = text_graph(text_weights(network), encoder.padding_token, network.config.text_config.task_id)
+            graph = text_graph(text_weights(network))
         graphs[tower] = f"{tower}_tower.onnx"
         (folder / graphs[tower]).write_bytes(graph.SerializeToString())
     return graphs

@@ -53,7 +53,7 @@ class EncoderOptions:
 
 
 def open_encoder(files: ModelFolder | ExportFolder, options: EncoderOptions, observer: Observer) -> Encoder:
-    """Load the model. Raises InputError if this machine cannot run it, or if its files have changed since they were read."""
+    """Load the model. Raises InputError if this machine cannot run it, or if its files have changed."""
     if isinstance(files, ExportFolder):
         exported = _open_export(files)
         exported.batch = options.batch

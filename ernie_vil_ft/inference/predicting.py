@@ -86,7 +86,7 @@ def classes_to_choose_among(
 def acceptance_threshold(
     model: LoadedModel, classes: Sequence[ClassPrompts], min_precision: float, diagnostics: Diagnostics
 ) -> float:
-    """The lowest probability to accept. Where none will do it is infinite, and `diagnostics` gets a problem or a warning."""
+    """The lowest probability to accept. Where none will do it is infinite, and `diagnostics` says why."""
     if not isinstance(min_precision, (int, float)) or not 0 < min_precision < 1:
         diagnostics.error(
             "min-precision-out-of-range",

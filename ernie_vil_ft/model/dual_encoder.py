@@ -53,7 +53,6 @@ class DualEncoder:
 
     def __init__(self, stock: ErnieViLModel) -> None:
         self.stock = stock
-        self.config = stock.config
         vision = stock.vision_model
         text = stock.text_model
         self.image = Tower(

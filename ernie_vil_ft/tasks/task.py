@@ -124,5 +124,5 @@ class Task(ABC):
         return head if self.applies_to(data) else None
 
     def calibrate(self, head: Classifier, images: Vectors, targets: Targets) -> Calibration | None:
-        """Calibrate the head on held-out images. None where there is nothing to calibrate, or too little to do it on."""
+        """Calibrate the head on held-out images. None where the task needs none, or they are too few."""
         return None

@@ -14,11 +14,11 @@ from ernie_vil_ft.evaluation.examples import examples_of
 from ernie_vil_ft.evaluation.scoring import Evaluation
 from ernie_vil_ft.evaluation.seen import content_ids, trained_on
 from ernie_vil_ft.evaluation.verdict import split_title
+from ernie_vil_ft.formats.progress_file import BaselineState
 from ernie_vil_ft.formats.results.scores import Verdict
 from ernie_vil_ft.formats.results.training import TestScores
 from ernie_vil_ft.formats.trust_file import SeenImages
 from ernie_vil_ft.training.scorer import SplitScorer
-from ernie_vil_ft.training.state import BaselineState
 
 
 @dataclass(frozen=True)

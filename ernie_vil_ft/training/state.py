@@ -11,7 +11,6 @@ import paddle
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
-from ernie_vil_ft.formats.progress_file import BaselineState as BaselineState
 from ernie_vil_ft.formats.progress_file import RunState, damaged_checkpoint, read_progress, write_progress
 from ernie_vil_ft.formats.run_folder import BEST_WEIGHTS, UNMERGED_WEIGHTS
 from ernie_vil_ft.formats.tensor_files import save_tensors

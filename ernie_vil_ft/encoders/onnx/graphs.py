@@ -86,7 +86,7 @@ def image_graph(weights: TowerWeights, side: int, scales_tokens: bool = False) -
     return layers.finish("image_tower", layers.norm("ln_post", states))
 
 
-def text_graph(weights: TextWeights, *_: int) -> onnx.ModelProto:
+def text_graph(weights: TextWeights) -> onnx.ModelProto:
     """From int64 `input_ids`, N x length, padded with its padding token."""
     graph = Graph("input_ids", np.int64, ["batch", "length"])
     layers = _Layers(graph, weights)
