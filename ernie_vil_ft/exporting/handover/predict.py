@@ -20,10 +20,9 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, ImageStat
 
-Floats = NDArray[np.float32]
+from ernie_vil_ft.tasks.classifier import Classifier, Floats
 
 # Pillow opens more, but EPS for one would run Ghostscript on the file.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM")
@@ -55,19 +54,17 @@ class Model:
             self.class_vectors = np.load(self.folder / "class_vectors.npy")
         if labels:
             self._use_labels(labels)
+        self.classifier = Classifier(
+            labels=[image_class["label"] for image_class in self.classes],
+            names=[image_class["name"] for image_class in self.classes],
+            vectors=self.class_vectors,
+            logit_scale=self.settings["logit_scale"],
+        )
 
     def predict(self, path: str | Path) -> dict[str, Any]:
         """The best class for a photo, with its probability."""
-        vector = self.encode_image(path)
-        logits = self.settings["logit_scale"] * (self.class_vectors @ vector)
-        odds = np.exp(logits - logits.max())
-        best = int(odds.argmax())
-        return {
-            "path": str(path),
-            "label": self.classes[best]["label"],
-            "name": self.classes[best]["name"],
-            "score": float(odds[best] / odds.sum()),
-        }
+        (answer,) = self.classifier.predict(self.encode_image(path)[None], top=1)
+        return {"path": str(path), **answer["top"][0]}
 
     def encode_image(self, path: str | Path) -> Floats:
         """The unit vector of a photo."""
