@@ -19,11 +19,10 @@ from ernie_vil_ft.files.names import folded
 from ernie_vil_ft.files.outputs import full_disk_reported
 from ernie_vil_ft.files.walk import walk
 from ernie_vil_ft.formats.results.predictions import Prediction, Sorted
+from ernie_vil_ft.tasks.calibration import SURE_PROBABILITY
 
 UNSURE = "_unsure"
 UNKNOWN = "_unknown"
-# With no --min-precision, a photo below this probability is unsure.
-SURE_PROBABILITY = 0.8
 _DRAFT = ".ernie-ft-copy"
 _MAX_NAME_BYTES = 200
 # What Windows refuses or drops in a name, what would leave the folder, and what convert takes for hidden.

@@ -23,6 +23,9 @@ _CURVE_POINTS = 50
 # With fewer, a fitted temperature says more about the split than about the model.
 MIN_IMAGES_TO_CALIBRATE = 10
 
+# With no --min-precision, a photo below this probability is unsure.
+SURE_PROBABILITY = 0.8
+
 
 def fit_logit_scale(cosines: Vectors, truth: NDArray[Any]) -> float:
     """Temperature scaling: the logit scale with the least cross-entropy on held-out images.

@@ -6,8 +6,6 @@ import { postFile, taskQueue } from "./requests.js";
 
 const BARS = 3;
 const CLASSES_NAMED = 12;
-// Where no precision is asked for, an answer that is less likely than not is unsure.
-const LEAST_SURE_SCORE = 0.5;
 
 const enqueue = taskQueue(4);
 const cards = new Set();
@@ -142,7 +140,7 @@ function classify(card) {
 
 function answerFor(prediction) {
   const best = prediction.top[0];
-  const isSure = prediction.accepted ?? best.score >= LEAST_SURE_SCORE;
+  const isSure = prediction.accepted ?? best.score >= server.sure_probability;
   const heading = element("h2");
   const bars = element("ol", { className: "bars" }, ...prediction.top.map(bar));
   if (prediction.unknown) {

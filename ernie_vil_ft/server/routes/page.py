@@ -14,6 +14,7 @@ from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.server.page_text import page_text
 from ernie_vil_ft.server.responses import JsonResponse
 from ernie_vil_ft.server.service import Service
+from ernie_vil_ft.tasks.calibration import SURE_PROBABILITY
 
 _FOLDER = Path(__file__).parents[1] / "page"
 # Not `mimetypes`: on Windows it asks the registry, which often calls a script plain text.
@@ -48,6 +49,7 @@ class ServerInfo(TypedDict):
     classes: list[ClassName]
     encodes_text: bool
     takes_min_precision: bool
+    sure_probability: float
     index: Optional[IndexCounts]
     limits: dict[str, int]
 
@@ -94,6 +96,7 @@ def _describe(service: Service) -> ServerInfo:
         classes=[ClassName(label=known.label, name=known.name) for known in service.model.description.classes],
         encodes_text=service.encodes_text,
         takes_min_precision=bool(service.model.description.trust and service.model.description.trust.answers),
+        sure_probability=SURE_PROBABILITY,
         index=counts,
         limits=asdict(service.limits),
     )
