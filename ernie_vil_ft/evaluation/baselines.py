@@ -69,9 +69,9 @@ class ModelScores:
 
 
 def evaluate_model(
-    model: LoadedModel, baselines: list[LoadedModel], benchmark: Benchmark, diagnostics: Diagnostics
+    model: LoadedModel, baselines: Sequence[LoadedModel], benchmark: Benchmark, diagnostics: Diagnostics
 ) -> tuple[EvaluationResult, Evaluation]:
-    """The result of `eval`, and the evaluation that its report shows. `baselines` is emptied, to free their weights."""
+    """The result of `eval`, and the evaluation that its report shows."""
     chose_checkpoint = _was_validated_on(model, benchmark.split, diagnostics)
     own = ModelScores.of(model, benchmark, diagnostics)
     unseen = own.evaluation.without(own.is_seen)
@@ -81,8 +81,9 @@ def evaluate_model(
     if benchmark.gallery:
         result["gallery"] = len(own.evaluation.images) - len(benchmark.split)
     comparisons = []
-    while baselines:
-        comparisons.append(_compare_with(baselines.pop(0), own, benchmark, chose_checkpoint, diagnostics))
+    for baseline in baselines:
+        comparisons.append(_compare_with(baseline, own, benchmark, chose_checkpoint, diagnostics))
+        baseline.release()
     if comparisons:
         result["baseline"] = comparisons[0]["scores"]
         result["verdict"] = comparisons[0]["verdict"]

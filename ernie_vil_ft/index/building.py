@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,21 +10,32 @@ from pathlib import Path
 
 import numpy as np
 
-from ernie_vil_ft.core.errors import Diagnostics, InputError
+from ernie_vil_ft.core.errors import Diagnostics, InputError, Interrupted
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.parallel import batched
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.files.drafts import sole_writer
 from ernie_vil_ft.files.outputs import full_disk_reported, writing_file
-from ernie_vil_ft.formats.index_file import Entry, Header, entries_of, is_index, read_chunks, read_header, write_index
-from ernie_vil_ft.formats.results.common import SkippedFile
+from ernie_vil_ft.formats.index_file import (
+    Entry,
+    Header,
+    entries_of,
+    is_index,
+    read_chunks,
+    read_header,
+    write_index,
+)
+from ernie_vil_ft.formats.results.common import SkippedFile, warned
+from ernie_vil_ft.formats.results.index import EmbedResult
+from ernie_vil_ft.formats.results.predictions import SkippedInput
 from ernie_vil_ft.index.digests import VectorStore
-from ernie_vil_ft.index.listing import Listing
-from ernie_vil_ft.index.model_match import precision_conflict
+from ernie_vil_ft.index.features import FeatureFile
+from ernie_vil_ft.index.listing import Listing, add_digests, count_removed, merge_entries
+from ernie_vil_ft.index.model_match import precision_conflict, require_model_of
 from ernie_vil_ft.index.text_rows import reason_at
 from ernie_vil_ft.inference.model import LoadedModel
-from ernie_vil_ft.inference.reader import MediaReader
+from ernie_vil_ft.inference.reader import MediaReader, nothing_read
 
 ROWS_A_CHUNK = 2048
 _UNFINISHED_PREFIX = ".ernie-ft-unfinished-"
@@ -144,9 +156,92 @@ class IndexBuilder:
             yield chunk, np.stack([self.store[entry.digest] for entry in chunk])
 
 
+def update_index(
+    path: Path,
+    model: LoadedModel,
+    listing: Listing,
+    feature_files: Sequence[FeatureFile],
+    overwrite: bool,
+    diagnostics: Diagnostics,
+) -> EmbedResult:
+    """Add what `listing` holds to the index at `path`, and remove what is gone from it."""
+    with _building(path, model) as builder:
+        # Another run may have finished between the check and the lock.
+        check_index(path, model, overwrite)
+        earlier = [] if overwrite else builder.read_index()
+        builder.read_unfinished(diagnostics)
+        add_digests(listing, {entry.path: entry for entry in earlier}, model.observer)
+        merged = merge_entries(earlier, listing)
+        new = [entry for entry in merged if entry.digest not in builder.store]
+        try:
+            if new:  # Otherwise the model is not even loaded.
+                builder.encode(new, listing, diagnostics)
+            rows = _publish(builder, merged, listing, overwrite)
+        except KeyboardInterrupt:
+            raise _save_interrupted(builder, merged, new, overwrite) from None
+        for feature_file in feature_files:
+            feature_file.write(builder.with_vectors(listing.entries), builder.store)
+        encoded = len(builder.with_vectors(new))
+
+    diagnostics.report_warnings(model.observer.warn)
+    return {
+        "index": str(path),
+        "rows": len(rows),
+        "encoded": encoded,
+        "reused": len(rows) - encoded,
+        "removed": count_removed(earlier, rows),
+        "precision": builder.precision,
+        "skipped": listing.skipped,
+        **warned(diagnostics.warnings),
+    }
+
+
 @contextmanager
-def building(path: Path, model: LoadedModel) -> Iterator[IndexBuilder]:
+def _building(path: Path, model: LoadedModel) -> Iterator[IndexBuilder]:
     """Lock the index's folder, and yield a builder. A full disk is an InputError."""
     folder = path.parent
     with sole_writer(folder, "-o"), full_disk_reported(folder), tempfile.TemporaryFile(dir=folder) as scratch:
         yield IndexBuilder(path, model, VectorStore(scratch))
+
+
+def check_index(path: Path, model: LoadedModel, overwrite: bool) -> None:
+    """What lies at `path` must be an index: of this model and precision, unless it is to be replaced."""
+    if not os.path.lexists(path):
+        return
+    if overwrite and path.is_file() and is_index(path):
+        return
+    header = read_header(path)
+    require_model_of(path, header, model)
+    if header.precision != str(model.options.precision):
+        raise precision_conflict(path, header.precision, str(model.options.precision))
+
+
+def _publish(builder: IndexBuilder, merged: Sequence[Entry], listing: Listing, overwrite: bool) -> list[Entry]:
+    if not builder.with_vectors(listing.entries):
+        raise nothing_read([SkippedInput(path=file["path"], reason=file["reason"]) for file in listing.skipped])
+    rows = builder.with_vectors(merged)
+    builder.publish(rows, overwrite)
+    return rows
+
+
+def _save_interrupted(
+    builder: IndexBuilder, merged: Sequence[Entry], new: Sequence[Entry], overwrite: bool
+) -> Interrupted:
+    if not builder.with_vectors(new):
+        return Interrupted(message("embed-stopped", "Stopped. The index is as it was."))
+    if overwrite:
+        builder.save_unfinished(builder.with_vectors(merged))
+        return Interrupted(
+            message(
+                "embed-overwrite-stopped",
+                "Stopped, and saved what was encoded beside the index. Run the same command for the rest.",
+            )
+        )
+    builder.publish(builder.with_vectors(merged), overwrite)
+    return Interrupted(
+        message(
+            "embed-stopped-and-saved",
+            "Stopped, and saved what was encoded in {path}. Run it again for the rest.",
+            path=builder.path,
+        )
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import gc
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -108,6 +109,12 @@ class LoadedModel:
         shared._encoder = in_front(self._opened())
         shared.observer = observer
         return shared
+
+    def release(self) -> None:
+        """Let the weights go. They are opened again if they are needed."""
+        with self._lock:
+            self._encoder = None
+        gc.collect()
 
     def _opened(self) -> Encoder:
         with self._lock:

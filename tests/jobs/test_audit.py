@@ -6,7 +6,7 @@ import pytest
 from browsing import chromium, opened
 
 from ernie_vil_ft import convert, train
-from ernie_vil_ft.jobs import audit as audit_job
+from ernie_vil_ft.auditing import review
 from support import (
     command,
     command_refused,
@@ -144,7 +144,7 @@ def test_a_frozen_image_tower_is_not_called_tuned(data):
 
 
 def test_suspects_past_the_pages_limit_stay_in_the_result(messy, base, monkeypatch):
-    monkeypatch.setattr(audit_job, "MAX_PAGE_ISSUES", 2)
+    monkeypatch.setattr(review, "MAX_PAGE_ISSUES", 2)
     convert(messy)
     assert wrong_labels(command("audit", "--model", base)) == PLANTED
     assert "The page has the first 2." in Path("audit/audit.html").read_text(encoding="utf-8")
