@@ -11,8 +11,8 @@ from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.core.names import TowerName
 from ernie_vil_ft.formats.index_file import Entry
+from ernie_vil_ft.formats.upstream_json import as_upstream_id, write_features
 from ernie_vil_ft.index.digests import VectorStore
-from ernie_vil_ft.inference.upstream_json import as_upstream_id, write_features
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from ernie_vil_ft.evaluation.examples import examples_of
 from ernie_vil_ft.evaluation.splits import find_distractors, prepare_split
 from ernie_vil_ft.files.outputs import require_output_file, scratch_folder
 from ernie_vil_ft.formats.results.scores import EvaluationResult
+from ernie_vil_ft.formats.upstream_json import write_scores
 from ernie_vil_ft.inference.model import LoadedModel, load_model
-from ernie_vil_ft.inference.upstream_json import write_scores
 from ernie_vil_ft.jobs.evaluation_data import convert_source, open_dataset_split
 from ernie_vil_ft.report.eval_report import write_evaluation_report
 from ernie_vil_ft.tasks.captions import CAPTIONS

@@ -6,12 +6,15 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.observer import Observer, Silence
 from ernie_vil_ft.data.dataset import verify_fully
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.training import TrainResult
+from ernie_vil_ft.hub.download import download_model, require_reachable
 from ernie_vil_ft.jobs.launcher.launch import launch
-from ernie_vil_ft.jobs.readiness import get_ready
+from ernie_vil_ft.jobs.self_test import require_self_test
 from ernie_vil_ft.preflight.outcome_checks import outcome_warnings
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.plan_lines import plan_lines
@@ -35,7 +38,7 @@ def run_train(settings: dict[str, Any], observer: Observer) -> TrainResult:
         observer.warn(warning)
     if plan.settings.dry_run:
         return {**plan.outline(), "seconds": time.monotonic() - started}
-    plan = get_ready(plan, observer)
+    plan = _get_ready(plan, observer)
     for split in plan.splits:
         verify_fully(split, observer)
 
@@ -51,10 +54,30 @@ def run_train(settings: dict[str, Any], observer: Observer) -> TrainResult:
 
 def _train_in_processes(settings: dict[str, Any], plan: Plan, observer: Observer, started: float) -> TrainResult:
     # Here, so that the model is downloaded once. Each process then makes the plan again, with its warnings.
-    ready = get_ready(plan, observer)
+    ready = _get_ready(plan, observer)
     own_warnings = warned(ready.warnings[len(plan.warnings) :])
     result = launch(settings, plan.ranks.world_size, plan.settings.device, observer)
     result["warnings"] += own_warnings["warnings"]
     result["warning_details"] += own_warnings["warning_details"]
     result["seconds"] = time.monotonic() - started
     return result
+
+
+def _get_ready(plan: Plan, observer: Observer) -> Plan:
+    """Test the GPU, and then download the model. Returns the plan with the model's folder and any new warnings.
+
+    Call it before --nproc starts its processes, which then find the model on disk.
+    """
+    if plan.model.needs_download:
+        require_reachable(plan.model.name)
+    # A launcher's processes, like a run on the CPU, test the device when they have loaded Paddle.
+    device = plan.settings.device
+    if device != "cpu" and Ranks.from_launcher().world_size == 1:
+        observer.note(message("testing-gpu", "Testing that Paddle computes on the GPU.").text)
+        require_self_test(device, plan.ranks.local_world_size)
+    if not plan.model.needs_download:
+        return plan
+    diagnostics = Diagnostics()
+    model = download_model(plan.model.name, observer, diagnostics)
+    diagnostics.report_warnings(observer.warn)
+    return replace(plan, model=model, warnings=(*plan.warnings, *diagnostics.warnings))

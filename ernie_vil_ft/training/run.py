@@ -11,7 +11,7 @@ from paddlenlp.trainer import TrainerCallback, TrainerState
 
 from ernie_vil_ft.core.errors import Diagnostics, Interrupted
 from ernie_vil_ft.core.messages import counted, message
-from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.observer import Observer, WarningLog
 from ernie_vil_ft.core.signals import stop_requests, stopping_at_once
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.evaluation.seen import seen_after_run
@@ -35,19 +35,17 @@ from ernie_vil_ft.settings.recipe import recipe_text
 from ernie_vil_ft.training.activation_cache import cache_activations
 from ernie_vil_ft.training.audit_advice import audit_advice
 from ernie_vil_ft.training.baseline import NO_CONCLUSION, BaselineComparison, Conclusion, check_unseen_by_base
-from ernie_vil_ft.training.calibration import calibrate_run
 from ernie_vil_ft.training.callbacks import MetricsFile, ProgressBar, Stopping
 from ernie_vil_ft.training.checkpoints import Checkpoints, begin_run, naming_a_full_disk, writing_final_model
 from ernie_vil_ft.training.dataloader import TrainingSet
 from ernie_vil_ft.training.distributed import ProcessGroup, require_one_plan
-from ernie_vil_ft.training.evaluation import Validator
 from ernie_vil_ft.training.loading import load_for_tuning, seen_before_run
 from ernie_vil_ft.training.loss import report_skipped_steps
-from ernie_vil_ft.training.scorer import GroupEncoder, SplitScorer
+from ernie_vil_ft.training.scorer import GroupEncoder, SplitScorer, calibrate_run
 from ernie_vil_ft.training.state import restore_run_state, write_run_state
 from ernie_vil_ft.training.trainer import ErnieViLTrainer, Saving, training_arguments
+from ernie_vil_ft.training.validation import Validator
 from ernie_vil_ft.training.warm_start.stage import WarmStartStage
-from ernie_vil_ft.training.warning_log import WarningLog
 
 
 def run_plan(plan: Plan, observer: Observer, started: float) -> TrainResult:

@@ -1,4 +1,4 @@
-"""Encodes and evaluates a split with all the processes of a run."""
+"""Encodes, evaluates and calibrates with all the processes of a run."""
 
 from __future__ import annotations
 
@@ -13,11 +13,15 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.encoders.base import Encoder
+from ernie_vil_ft.evaluation.calibration import calibrate
 from ernie_vil_ft.evaluation.scoring import Evaluation, score_split
 from ernie_vil_ft.evaluation.verdict import split_title
+from ernie_vil_ft.formats.trust_file import SeenImages, Trust
 from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.model.encoder import PaddleEncoder
+from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE
 from ernie_vil_ft.training.activation_cache import ENCODING, ActivationCache
+from ernie_vil_ft.training.dataloader import TrainingSet
 from ernie_vil_ft.training.distributed import ProcessGroup
 
 
@@ -74,3 +78,40 @@ class SplitScorer:
         """Evaluate with the image vectors of the last time, which a new logit scale does not change."""
         assert self.vectors is not None
         return score_split(self.images.encoder, self.split, self.vectors, self.classes)
+
+
+def calibrate_run(
+    dataset: TrainingSet, validation: SplitScorer | None, images: GroupEncoder, seen: SeenImages
+) -> Trust:
+    """Fit the model's logit scale on the validation split, and return what is stored beside the model.
+
+    It leaves `validation` with the vectors of the final weights.
+    """
+    valid_vectors = validation.evaluate(use_cache=True).images if validation else None
+
+    def embed(samples: Sequence[Sample]) -> Vectors:
+        train_rows = _rows_in(dataset.split, samples)
+        if train_rows:
+            vectors = dataset.cheap_vectors(train_rows)
+            return images.embed(samples) if vectors is None else vectors
+        assert validation and valid_vectors is not None
+        return valid_vectors[_rows_in(validation.split, samples)]
+
+    classes = dataset.split.classes
+    valid = validation.split if validation else None
+    trust = calibrate(images.encoder, classes, seen, dataset.split, valid, embed)
+    if classes and trust.answers is None:
+        note = message(
+            "temperature-not-fitted",
+            "The temperature was not fitted, so the probabilities may be too high or too low. "
+            "That needs {needed} or more validation images that the model was not trained on.",
+            needed=MIN_IMAGES_TO_CALIBRATE,
+        )
+        images.observer.note(note.text)
+    return trust
+
+
+def _rows_in(split: Split, samples: Sequence[Sample]) -> list[int]:
+    """The rows of those samples that are the split's own objects."""
+    row_of = {id(sample): row for row, sample in enumerate(split.samples)}
+    return [row_of[id(sample)] for sample in samples if id(sample) in row_of]

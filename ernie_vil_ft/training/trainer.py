@@ -29,10 +29,10 @@ from ernie_vil_ft.training.callbacks import Throughput, with_eval_prefix
 from ernie_vil_ft.training.checkpoints import Checkpoints
 from ernie_vil_ft.training.dataloader import Batch, BatchLoader, TrainingSet
 from ernie_vil_ft.training.distributed import ProcessGroup
-from ernie_vil_ft.training.evaluation import Validator
 from ernie_vil_ft.training.grad_cache import GradCacheTower, OutOfMemory, grad_cache_step
 from ernie_vil_ft.training.loss import MAX_TRAINING_SCALE, contrastive_loss, lost_every_step
 from ernie_vil_ft.training.state import restore_optimizer, write_optimizer
+from ernie_vil_ft.training.validation import Validator
 
 
 def training_arguments(plan: Plan, learning_rate: float) -> TrainingArguments:

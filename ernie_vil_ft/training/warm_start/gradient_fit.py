@@ -14,14 +14,15 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
+from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.sampler import positive_mask
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.training.loss import contrastive_loss
-from ernie_vil_ft.training.warm_start.crops import WARM_START
 
+WARM_START = message("warm-start-progress", "Warm start")
 _STEPS = 200
 _BATCH = 512
 _LOGIT_RATE = 3.0

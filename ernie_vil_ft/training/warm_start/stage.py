@@ -7,25 +7,35 @@ from functools import cached_property
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import Vectors
-from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.data.split import Sample, Split
+from ernie_vil_ft.encoders.base import Encoder
+from ernie_vil_ft.encoders.cache import picture_key
 from ernie_vil_ft.evaluation.scoring import score_split
+from ernie_vil_ft.formats.image_settings import ImageSettings
+from ernie_vil_ft.inference.encoding import Decodable, embed_all
+from ernie_vil_ft.media.preprocess import Pixels, crop_to, random_views
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.settings_checks import check_lowest_rate
 from ernie_vil_ft.training.dataloader import TrainingSet
-from ernie_vil_ft.training.evaluation import Validator
 from ernie_vil_ft.training.loss import MAX_TRAINING_SCALE
 from ernie_vil_ft.training.scorer import GroupEncoder
-from ernie_vil_ft.training.warm_start.crops import embed_crops
+from ernie_vil_ft.training.validation import Validator
 from ernie_vil_ft.training.warm_start.discriminant_fit import fit_discriminant
-from ernie_vil_ft.training.warm_start.gradient_fit import fit_pooler
+from ernie_vil_ft.training.warm_start.gradient_fit import WARM_START, fit_pooler
 from ernie_vil_ft.training.warm_start.policy import Policy, Situation, chance_adjusted_score, choose_policy, explain
 from ernie_vil_ft.training.warm_start.ridge_fit import regress_pooler
 
 _PROBE_SAMPLES = 256
 _FIT_SAMPLES = 10_000
+
+# Crops help most where there are few images, so their number does not grow with the data.
+_MAX_FRAMES = 512
+_MAX_CROPS_AN_IMAGE = 4
 
 
 @dataclass(frozen=True)
@@ -92,7 +102,7 @@ class WarmStartStage:
         seed = self.plan.settings.seed
         sample, vectors = self.base_sample
         if policy.fit == "discriminant":
-            crop_rows, crop_vectors = embed_crops(self.images.image_encoder, sample, self.images.observer)
+            crop_rows, crop_vectors = _embed_crops(self.images.image_encoder, sample, self.images.observer)
             rows = np.concatenate([np.arange(len(sample)), crop_rows])
             fit_discriminant(encoder, sample, rows, np.concatenate([vectors, crop_vectors]), seed)
         elif policy.fit == "ridge":
@@ -112,3 +122,25 @@ class WarmStartStage:
         if vectors is None:
             vectors = self.images.embed([train.samples[row] for row in distinct_rows])
         return sample, vectors[inverse]
+
+
+def _embed_crops(encoder: Encoder, split: Split, observer: Observer) -> tuple[NDArray[np.int64], Vectors]:
+    """Random crops show the discriminant what may change within a class. Returns each one's row, and its vector.
+
+    A crop depends on its picture alone, and not on the run's seed, so that the next run finds it in the cache.
+    """
+    by_content = sorted(range(len(split)), key=lambda row: split.samples[row].image_hash)
+    count = min(int(_MAX_FRAMES / split.mean_frames), _MAX_CROPS_AN_IMAGE * len(split))
+    rows = np.resize(by_content, count)
+
+    def read(index: int) -> Decodable:
+        sample = split.samples[rows[index]]
+        content = [*sample.stored_frames(), f"crop {index // len(split)}".encode()]
+        return Decodable(content, lambda: _crop(sample, picture_key(content), encoder.images))
+
+    return rows, embed_all(encoder, range(count), read, WARM_START.text, observer)
+
+
+def _crop(sample: Sample, key: bytes, settings: ImageSettings) -> list[Pixels]:
+    (view,) = random_views(1, "crop", np.random.default_rng(list(key)))
+    return [crop_to(view, picture, settings) for picture in sample.pictures(settings.shorter_side)]
