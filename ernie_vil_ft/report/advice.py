@@ -42,8 +42,8 @@ def weak_classes(tables: ScoreTables) -> list[WeakClass]:
         taken_for.setdefault(pair.label, pair.predicted)
     weak = []
     for row in tables.classes:
-        if row.accuracy < WEAK_ACCURACY and row.label in taken_for:
-            weak.append(WeakClass(row.label, round(row.accuracy * row.samples), row.samples, taken_for[row.label]))
+        if row.after < WEAK_ACCURACY and row.title in taken_for:
+            weak.append(WeakClass(row.title, round(row.after * row.samples), row.samples, taken_for[row.title]))
     return weak
 
 

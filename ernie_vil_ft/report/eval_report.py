@@ -13,6 +13,7 @@ from ernie_vil_ft.report.advice import steps_after_evaluation, weak_classes
 from ernie_vil_ft.report.charts import coverage_chart
 from ernie_vil_ft.report.pages import write_page
 from ernie_vil_ft.report.score_tables import operating_points, score_tables
+from ernie_vil_ft.tasks.registry import primary_task
 
 
 def write_evaluation_report(path: Path, result: EvaluationResult, examples: Examples, model: str) -> None:
@@ -29,6 +30,7 @@ def write_evaluation_report(path: Path, result: EvaluationResult, examples: Exam
         model=model,
         result=result,
         scores=scores,
+        metric=primary_task(scores).metric,
         seen=seen,
         tables=tables,
         baselines=baselines,

@@ -18,6 +18,7 @@ from ernie_vil_ft.core.language import current_language, speaking, translate
 from ernie_vil_ft.core.messages import Message, Text, fill, localized
 from ernie_vil_ft.core.text import printable
 from ernie_vil_ft.files.outputs import writing_file
+from ernie_vil_ft.tasks.registry import METRICS
 
 # An underscore inside a word, and a full stop that cannot end a host name, mean nothing to Markdown.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$@!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
@@ -53,6 +54,8 @@ def render_page(template: str, **values: Any) -> bytes:
         count="{:,}".format,
         percent="{:.1%}".format,
         named=with_name,
+        capitalized=_capitalized,
+        metric_title=METRICS.__getitem__,
         # For a title or an attribute, which cannot hold both languages.
         localized=localized,
     )
@@ -65,6 +68,16 @@ def with_name(label: str, names: Mapping[str, str]) -> str:
     if name in (label, label.replace("_", " ")):
         return label
     return f"{label} ({name})"
+
+
+def _capitalized(title: str) -> Text:
+    """`title` with a capital first letter. Jinja's own filter would lower the rest, and lose the translations."""
+
+    def render() -> str:
+        words = localized(title)
+        return words[:1].upper() + words[1:]
+
+    return Text.rendered(render)
 
 
 def _text(template: str, **params: object) -> Text:

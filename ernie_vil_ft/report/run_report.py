@@ -21,7 +21,8 @@ from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.report.advice import steps_after_training, weak_classes
 from ernie_vil_ft.report.charts import Chart, Point, coverage_chart, step_chart
 from ernie_vil_ft.report.pages import write_page
-from ernie_vil_ft.report.score_tables import METRIC_NAMES, operating_points, score_tables
+from ernie_vil_ft.report.score_tables import operating_points, score_tables
+from ernie_vil_ft.tasks.registry import METRICS, TASKS
 
 _COPY_AGAIN = message("copy-run-again", "copy the run's folder again.")
 
@@ -111,8 +112,9 @@ def _loss_chart(result: Mapping[str, Any], log: Sequence[Mapping[str, Any]]) -> 
 
 def _score_chart(result: Mapping[str, Any]) -> Chart | None:
     curves: dict[str, list[Point]] = {}
-    for metric in ("accuracy", "macro_f1", "mean_recall"):
-        curves[METRIC_NAMES[metric]] = _curve(_evaluations(result), metric)
+    for task in TASKS:
+        for metric in task.selection_metrics:
+            curves[METRICS[metric]] = _curve(_evaluations(result), metric)
     return step_chart(curves, result["kept_step"], are_shares=True)
 
 

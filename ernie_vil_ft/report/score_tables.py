@@ -9,19 +9,13 @@ from typing import Any, NamedTuple
 
 from ernie_vil_ft.core.messages import message, phrase
 from ernie_vil_ft.formats.results.scores import CoveragePoint
+from ernie_vil_ft.tasks.registry import METRICS, TASKS
 
 # Counts by label, and then by predicted class.
 Confusion = Mapping[str, Mapping[str, int]]
 _MAX_CLASSES = 24
 
-METRIC_NAMES = {
-    "accuracy": phrase("Accuracy"),
-    "top5": phrase("Top-5 accuracy"),
-    "macro_f1": phrase("Macro-F1"),
-    "calibration_error": phrase("Calibration error (lower is better)"),
-    "mean_recall": phrase("Mean recall"),
-}
-_DIRECTION_NAMES = {"text_to_image": phrase("Text to image"), "image_to_text": phrase("Image to text")}
+_DIRECTIONS = {"text_to_image": phrase("text to image"), "image_to_text": phrase("image to text")}
 _USUAL_PRECISIONS = (0.8, 0.9, 0.95, 0.99)
 
 
@@ -76,23 +70,27 @@ def matrix_of(confusion: Confusion) -> Matrix:
 
 
 @dataclass(frozen=True)
-class MetricRow:
-    """One metric. `before` is the baseline's value, if there is one."""
+class Row:
+    """A score. `before` is the baseline's, if there is one."""
 
-    name: str
+    title: str
     before: float | None
     after: float
+
+
+@dataclass(frozen=True)
+class MetricRow(Row):
+    """An overall metric. Only a task's own has `samples`."""
+
+    samples: int | None = None
     lower_is_better: bool = False
 
 
 @dataclass(frozen=True)
-class ClassRow:
-    """One class. `before` is the baseline's accuracy on it, if there is one."""
+class ClassRow(Row):
+    """A class, whose title is its label and whose score is its accuracy."""
 
-    label: str
     samples: int
-    before: float | None
-    accuracy: float
     precision: float
     f1: float
 
@@ -111,8 +109,8 @@ def score_tables(after: Mapping[str, Any], before: Mapping[str, Any]) -> ScoreTa
     """Arrange a model's `Scores` beside those of its baseline. Either may be empty."""
     confusion = after.get("confusion", {})
     return ScoreTables(
-        totals=_metric_rows(after, before),
-        classes=_class_rows(after.get("per_class", {}), before.get("per_class", {})),
+        totals=metric_rows(after, before),
+        classes=sorted(class_rows(after, before), key=lambda row: row.after),
         matrix=matrix_of(confusion),
         pairs=confused_pairs(confusion),
     )
@@ -134,29 +132,45 @@ def widest_coverage(curve: Sequence[CoveragePoint], precision: float) -> Coverag
     return max(reaching, key=lambda point: point["coverage"], default=None)
 
 
-def _metric_rows(after: Mapping[str, Any], before: Mapping[str, Any]) -> list[MetricRow]:
+def metric_rows(after: Mapping[str, Any], before: Mapping[str, Any]) -> list[MetricRow]:
+    """A row for each task's overall metrics, and then for each recall. A metric named `*_error` is better when low."""
     rows = []
-    for metric, name in METRIC_NAMES.items():
+    for metric, title in METRICS.items():
         if metric in after:
-            is_error = metric == "calibration_error"
-            rows.append(MetricRow(name, before.get(metric), after[metric], lower_is_better=is_error))
-    for direction, direction_name in _DIRECTION_NAMES.items():
+            row = MetricRow(
+                title=title,
+                samples=_samples_behind(metric, after),
+                before=before.get(metric),
+                after=after[metric],
+                lower_is_better=metric.endswith("_error"),
+            )
+            rows.append(row)
+    for direction, name in _DIRECTIONS.items():
         for key, recall in after.get(direction, {}).items():
-            title = message("recall-at-k", "{direction} R@{k}", direction=direction_name, k=key.removeprefix("r"))
-            rows.append(MetricRow(title.text, before=before.get(direction, {}).get(key), after=recall))
+            title = message("recall-at-k", "{direction} R@{k}", direction=name, k=key.removeprefix("r")).text
+            rows.append(MetricRow(title, before=before.get(direction, {}).get(key), after=recall))
     return rows
 
 
-def _class_rows(after: Mapping[str, Any], before: Mapping[str, Any]) -> list[ClassRow]:
+def _samples_behind(metric: str, scores: Mapping[str, Any]) -> int | None:
+    if metric == "accuracy":  # Images with no label have no part in it.
+        return sum(own["samples"] for own in scores["per_class"].values())
+    if any(metric == task.metric for task in TASKS):
+        return scores["samples"]
+    return None
+
+
+def class_rows(after: Mapping[str, Any], before: Mapping[str, Any]) -> list[ClassRow]:
+    """A row for each class, in the scores' own order."""
     rows = []
-    for label, scores in after.items():
+    for label, scores in after.get("per_class", {}).items():
         row = ClassRow(
-            label=label,
+            title=label,
             samples=scores["samples"],
-            before=before.get(label, {}).get("accuracy"),
-            accuracy=scores["accuracy"],
+            before=before.get("per_class", {}).get(label, {}).get("accuracy"),
+            after=scores["accuracy"],
             precision=scores["precision"],
             f1=scores["f1"],
         )
         rows.append(row)
-    return sorted(rows, key=lambda row: row.accuracy)
+    return rows

@@ -7,11 +7,7 @@ from ernie_vil_ft.core.text import shell_command
 from ernie_vil_ft.formats.results.blend import BlendResult, BlendRow, BlendScore
 from ernie_vil_ft.formats.results.export import ExportResult
 from ernie_vil_ft.report.console.tables import table
-
-_METRICS = {
-    "accuracy": phrase("accuracy"),
-    "mean_recall": phrase("mean recall"),
-}
+from ernie_vil_ft.tasks.registry import METRICS
 
 
 def export_summary(result: ExportResult) -> str:
@@ -83,9 +79,9 @@ def blend_summary(result: BlendResult) -> str:
 def _scores_by_heading(row: BlendRow) -> dict[str, BlendScore]:
     scores = {}
     if "validation" in row:
-        metric = _METRICS[row["validation"]["metric"]]
+        metric = METRICS[row["validation"]["metric"]]
         scores[message("blend-heading-validation", "validation {metric}", metric=metric).text] = row["validation"]
     if "general" in row:
-        metric = _METRICS[row["general"]["metric"]]
+        metric = METRICS[row["general"]["metric"]]
         scores[message("blend-heading-general", "general {metric}", metric=metric).text] = row["general"]
     return scores

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from ernie_vil_ft.core.messages import Message, counted, localized, message, some
 from ernie_vil_ft.evaluation.verdict import split_title, verdict_text
-from ernie_vil_ft.formats.results.scores import BaselineResult, EvaluationResult, Recalls, Scores
+from ernie_vil_ft.formats.results.scores import BaselineResult, EvaluationResult, Scores
 from ernie_vil_ft.formats.results.training import TrainResult
 from ernie_vil_ft.formats.run_folder import REPORT
 from ernie_vil_ft.report.console.tables import skipped_lines, table
-from ernie_vil_ft.report.score_tables import confused_pairs
+from ernie_vil_ft.report.score_tables import ClassRow, MetricRow, class_rows, confused_pairs, metric_rows
 
 _MAX_CONFUSIONS = 5
 _MAX_SKIPPED_SHOWN = 20
@@ -64,15 +64,6 @@ def _kept(result: TrainResult) -> Message:
     return message("holds-base-weights", "{output} holds the base weights.", output=output)
 
 
-class _Row(NamedTuple):
-    """A class may have a metric's name, so both `title` and `is_class` tell rows apart."""
-
-    title: str
-    is_class: bool
-    samples: int | None
-    value: float
-
-
 def evaluation_summary(result: EvaluationResult) -> str:
     """The scores, beside those of any baselines, and each verdict. Where some images were seen, those of the rest."""
     shown = result.get("unseen") or result
@@ -106,8 +97,8 @@ def evaluation_summary(result: EvaluationResult) -> str:
 def scores_summary(scores: Scores) -> str:
     """One model's scores, and its commonest mistakes."""
     rows: list[Sequence[object]] = [(split_title(scores["split"]), _IMAGES, message("column-score", "score"))]
-    for row in _rows_of(scores):
-        rows.append((row.title, row.samples or "", f"{row.value:.3f}"))
+    for row in _rows_of(scores, {}):
+        rows.append((row.title, row.samples or "", _figure(row.after)))
     mistakes = []
     for pair in confused_pairs(scores.get("confusion", {}))[:_MAX_CONFUSIONS]:
         mistake = message(
@@ -123,21 +114,19 @@ def compared(first: Scores, second: Scores, first_title: str, second_title: str)
     """Two models' scores, with the change from the first to the second."""
     header = (split_title(second["split"]), _IMAGES, first_title, second_title, message("column-change", "change"))
     rows: list[Sequence[object]] = [header]
-    earlier = _values_of(first)
-    for row in _rows_of(second):
-        before = earlier.get((row.title, row.is_class))
-        change = "" if before is None else f"{row.value - before:+.3f}"
-        rows.append((row.title, row.samples or "", _figure(before), _figure(row.value), change))
+    for row in _rows_of(second, first):
+        change = "" if row.before is None else f"{row.after - row.before:+.3f}"
+        rows.append((row.title, row.samples or "", _figure(row.before), _figure(row.after), change))
     return table(rows)
 
 
 def _side_by_side(scores: Scores, baselines: Sequence[BaselineResult]) -> str:
     names = [baseline["model"] for baseline in baselines]
     rows: list[Sequence[object]] = [(split_title(scores["split"]), _IMAGES, message("column-model", "model"), *names)]
-    columns = [_values_of(_shown_scores(baseline)) for baseline in baselines]
-    for row in _rows_of(scores):
-        others = [_figure(column.get((row.title, row.is_class))) for column in columns]
-        rows.append((row.title, row.samples or "", _figure(row.value), *others))
+    comparisons = [_rows_of(scores, _shown_scores(baseline)) for baseline in baselines]
+    for number, row in enumerate(comparisons[0]):
+        others = [_figure(comparison[number].before) for comparison in comparisons]
+        rows.append((row.title, row.samples or "", _figure(row.after), *others))
     return table(rows)
 
 
@@ -164,33 +153,5 @@ def _figure(value: float | None) -> str:
     return "" if value is None else f"{value:.3f}"
 
 
-def _values_of(scores: Scores) -> dict[tuple[str, bool], float]:
-    return {(row.title, row.is_class): row.value for row in _rows_of(scores)}
-
-
-def _rows_of(scores: Scores) -> list[_Row]:
-    rows = []
-    if "accuracy" in scores:
-        for label, own in scores["per_class"].items():
-            rows.append(_Row(title=label, is_class=True, samples=own["samples"], value=own["accuracy"]))
-        labelled = sum(own["samples"] for own in scores["per_class"].values())
-        rows.append(_metric(message("row-accuracy", "accuracy"), scores["accuracy"], labelled))
-        rows.append(_metric(message("row-top5", "top-5"), scores["top5"]))
-        rows.append(_metric(message("row-macro-f1", "macro-F1"), scores["macro_f1"]))
-    if "calibration_error" in scores:
-        rows.append(_metric(message("row-calibration-error", "calibration error"), scores["calibration_error"]))
-    if "mean_recall" in scores:
-        for cut, recall in _by_cut(scores["text_to_image"]).items():
-            rows.append(_metric(message("row-text-to-image", "text to image R@{cut}", cut=cut), recall))
-        for cut, recall in _by_cut(scores["image_to_text"]).items():
-            rows.append(_metric(message("row-image-to-text", "image to text R@{cut}", cut=cut), recall))
-        rows.append(_metric(message("row-mean-recall", "mean recall"), scores["mean_recall"], scores["samples"]))
-    return rows
-
-
-def _metric(title: Message, value: float, samples: int | None = None) -> _Row:
-    return _Row(title=title.text, is_class=False, samples=samples, value=value)
-
-
-def _by_cut(recalls: Recalls) -> dict[int, float]:
-    return {1: recalls["r1"], 5: recalls["r5"], 10: recalls["r10"]}
+def _rows_of(scores: Scores, baseline: Mapping[str, Any]) -> list[ClassRow | MetricRow]:
+    return [*class_rows(scores, baseline), *metric_rows(scores, baseline)]
