@@ -2,7 +2,7 @@
 
     python scripts/benchmark.py --base BASE --small SMALL --aligned ALIGNED --groceries IMAGES [--only PART ...]
 
-It needs Linux or macOS, and `pip install torch==2.13.0 transformers`, here or in --torch-python.
+It needs Linux or macOS, and the extras `dev` and `onnx`. PyTorch is left out unless --torch-python has it.
 """
 
 from __future__ import annotations
@@ -15,15 +15,15 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.runner import Row, Runner, print_table, use_one_core
 from benchmarks.speed import ACTIVATIONS
-from contenders.runner import Row, Runner, print_table, use_one_core
 
 _PARTS_BY_MODULE = {
     "speed": ("train", "encode", "groceries", "camera", "memory", "help"),
-    "training": ("default", "aligned", "deep", "lora"),
-    "few_photos": ("few_shot", "new_labels"),
+    "accuracy": ("default", "aligned", "deep", "lora", "few_shot", "new_labels"),
     "int8": ("int8_train", "int8_export"),
 }
+_PEERS = ("stock_paddle", "pytorch")
 
 
 def parse_options() -> argparse.Namespace:
@@ -38,10 +38,14 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="Turns for each contender, or seeds, or draws")
     parser.add_argument("--cpu-time", action="store_true", help="For a busy Linux machine: one core, and its CPU time")
     parser.add_argument("--torch-python", type=os.path.abspath, default=sys.executable, help="A Python with PyTorch")
-    parser.add_argument("--other-version", type=_absolute, help="A checkout to compare the default run with")
+    parser.add_argument("--other-version", type=_checkout, help="A checkout to compare steps, encoding and runs with")
+    parser.add_argument("--peers", nargs="*", choices=_PEERS, default=list(_PEERS), help="For steps and encoding")
     parser.add_argument("--activations", nargs="+", choices=ACTIVATIONS, default=list(ACTIVATIONS))
     parser.add_argument("--batch", type=int, default=8, help="Images a step")
     parser.add_argument("--counts", nargs="+", type=int, default=[3_600, 36_000], help="Images for the memory rows")
+    parser.add_argument("--shots", nargs="+", type=int, default=[5, 16], help="Photos a class for few_shot")
+    parser.add_argument("--camera-photos", type=int, default=320, help="Photos for the camera rows")
+    parser.add_argument("--camera-size", nargs=2, type=int, default=[4000, 3000], help="Their width and height")
     return parser.parse_args()
 
 
@@ -62,6 +66,13 @@ def _absolute(text: str) -> Path:
     return Path(text).absolute()
 
 
+def _checkout(text: str) -> Path:
+    """A folder without the package would compare the installed version with itself."""
+    if not Path(text, "ernie_vil_ft", "__init__.py").is_file():
+        raise argparse.ArgumentTypeError(f"{text} has no ernie_vil_ft/. Name the root of a checkout")
+    return _absolute(text)
+
+
 def main() -> None:
     """Measure the chosen parts, and print their table."""
     options = parse_options()
@@ -71,6 +82,9 @@ def main() -> None:
         # For the work in this process, which is not timed.
         os.environ.setdefault("ERNIE_FT_CACHE", str(Path(scratch, "untimed-cache")))
         runner = Runner(Path(scratch), options.rounds, options.cpu_time, options.torch_python)
+        if "pytorch" in options.peers and not runner.has_pytorch():
+            print(f"PyTorch is left out: {options.torch_python} lacks torch or transformers. See --torch-python.\n")
+            options.peers.remove("pytorch")
         print_table(("Work", "ernie-ft", "Compared with"), measure(options, runner))
 
 

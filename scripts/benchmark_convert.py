@@ -1,9 +1,9 @@
-"""Measures how the time and memory of `convert` grow with each kind of source. docs/data.md has the results.
+"""Measures how `convert`'s time and memory grow with each kind of source. docs/performance.md has the figures.
 
-    python scripts/benchmark_convert.py [--photos 4000] [KIND...]
+    python scripts/benchmark_convert.py [--photos 4000 40000] [--kinds KIND ...]
 
-Each kind is converted at that size and at ten times it, in a process of its own. The photos are 64 pixels wide, so
-that the work around the decoding shows. It needs Linux.
+Each kind is converted at each size, in a process of its own. The photos are 64 pixels wide, so that the work
+around the decoding shows. It needs Linux.
 """
 
 from __future__ import annotations
@@ -137,14 +137,14 @@ def measure(source: Path, output: Path) -> str:
 def main() -> None:
     """Print a Markdown table."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--photos", type=int, default=4000)
-    parser.add_argument("kinds", nargs="*", default=list(SOURCES))
+    parser.add_argument("--photos", type=int, nargs="+", default=[4_000, 40_000])
+    parser.add_argument("--kinds", nargs="+", choices=SOURCES, default=list(SOURCES))
     arguments = parser.parse_args()
-    counts = (arguments.photos, 10 * arguments.photos)
-    print(f"| Source | {counts[0]:,} photos | {counts[1]:,} photos |\n|---|---|---|")
+    headings = ["Source", *(f"{count:,} photos" for count in arguments.photos)]
+    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for kind in arguments.kinds:
         results = []
-        for count in counts:
+        for count in arguments.photos:
             with tempfile.TemporaryDirectory() as scratch:
                 folder = Path(scratch, "source")
                 folder.mkdir()

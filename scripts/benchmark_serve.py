@@ -1,4 +1,4 @@
-"""Measures `ernie-ft serve` beside the same model in this process. docs/deploy.md has the method and the figures.
+"""Measures `ernie-ft serve` beside the same model in this process. docs/performance.md has the figures.
 
 python scripts/benchmark_serve.py --model MODEL --photos FOLDER [--parts throughput latency search memory]
 """
@@ -18,7 +18,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Callable
@@ -28,17 +28,13 @@ import numpy as np
 import psutil
 
 import ernie_vil_ft
-from ernie_vil_ft.core.observer import Silence
 from ernie_vil_ft.core.vectors import Vectors, l2_normalize
-from ernie_vil_ft.formats.index_file import Entry, Header, write_index
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.formats.index_file import Entry, read_header, write_index
 from ernie_vil_ft.media.kinds import IMAGE_SUFFIXES
 
 PARTS = ("throughput", "latency", "search", "memory")
 CLIENTS = 8
-SEARCH_ROWS = 100_000
 SEARCH_WIDTH = 768
-MEMORY_REQUESTS = 10_000
 _BOUNDARY = "ernie-ft-benchmark"
 # Idle OpenMP threads spin for a moment, and would slow whichever process takes the next turn.
 _SECONDS_BETWEEN_TURNS = 0.5
@@ -122,12 +118,14 @@ def with_range(values: list[float], form: str) -> str:
 class Benchmark:
     """Each method named in PARTS prints its figures. The server and its peer take turns, `rounds` times."""
 
-    def __init__(self, model: str, photos: list[Path], rounds: int, scratch: Path) -> None:
-        self.name = model
-        self.model = ernie_vil_ft.load(model, device="cpu")
+    def __init__(self, options: argparse.Namespace, photos: list[Path], scratch: Path) -> None:
+        self.name = options.model
+        self.model = ernie_vil_ft.load(options.model, device="cpu")
         self.photos = photos
         self.requests = [predict_request(photo) for photo in photos]
-        self.rounds = rounds
+        self.rounds = options.rounds
+        self.search_rows = options.search_rows
+        self.memory_requests = options.memory_requests
         self.scratch = scratch
 
     def throughput(self) -> None:
@@ -172,19 +170,19 @@ class Benchmark:
 
     def search(self) -> None:
         """A search by a stored row, which encodes nothing, over HTTP."""
-        path = self._random_index(SEARCH_ROWS, SEARCH_WIDTH)
+        path = self._random_index(self.search_rows, SEARCH_WIDTH)
         with serving("--model", self.name, "--index", path) as server:
             seconds = server.send_in_turn([Request(f"/search?like={row}") for row in range(50)])
         milliseconds = [1000 * waited for waited in seconds]
-        print(f"Search of {SEARCH_ROWS:,} x {SEARCH_WIDTH}, ms: {with_range(milliseconds, '.1f')}")
+        print(f"Search of {self.search_rows:,} x {SEARCH_WIDTH}, ms: {with_range(milliseconds, '.1f')}")
 
     def memory(self) -> None:
         """The server's resident memory over a mixture of photos, searches and texts that never repeat."""
         path = self._random_index(1000, self.model.encode_texts("a").shape[1])
-        step = MEMORY_REQUESTS // 10
+        step = self.memory_requests // 10
         sizes = []
         with serving("--model", self.name, "--index", path) as server:
-            for start in range(0, MEMORY_REQUESTS, step):
+            for start in range(0, self.memory_requests, step):
                 server.send_together([self._mixed_request(number) for number in range(start, start + step)])
                 sizes.append(server.process.memory_info().rss >> 20)
         print(f"MiB after each {step:,} requests: {', '.join(map(str, sizes))}")
@@ -206,9 +204,11 @@ class Benchmark:
                 entries = [Entry(str(self.photos[0].absolute()), "image", str(number)) for number in numbers]
                 yield entries, l2_normalize(random.standard_normal((len(entries), width), np.float32))
 
-        handle = ModelHandle(self.name, "cpu", Silence())
+        # A real index of one photo gives the header that names this model.
+        real = self.scratch / "one-photo.arrow"
+        self.model.embed(self.photos[0], real)
         path = self.scratch / f"random-{rows}.arrow"
-        write_index(path, Header(handle.lasting_name, handle.fingerprint, width, rows), chunks())
+        write_index(path, replace(read_header(real), width=width, rows=rows), chunks())
         return path
 
 
@@ -219,13 +219,15 @@ def main() -> None:
     parser.add_argument("--photos", required=True, type=Path, help="A folder of photos.")
     parser.add_argument("--count", type=int, default=96, help="Photos a turn.")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--search-rows", type=int, default=100_000)
+    parser.add_argument("--memory-requests", type=int, default=10_000)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
 
     os.environ["ERNIE_FT_CACHE"] = "0"  # Or `embed` would encode nothing after its first turn.
     photos = sorted(path for path in options.photos.rglob("*") if path.suffix.lower() in IMAGE_SUFFIXES)
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(options.model, photos[: options.count], options.rounds, Path(scratch))
+        benchmark = Benchmark(options, photos[: options.count], Path(scratch))
         for part in options.parts:
             print(f"{part} (load average {psutil.getloadavg()[0]:.1f} on {psutil.cpu_count()} cores)", flush=True)
             getattr(benchmark, part)()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import math
 import random
 from pathlib import Path
@@ -62,11 +63,14 @@ def draw(drawing: Drawing, chance: random.Random) -> Image.Image:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=FOLDER)
+    folder = parser.parse_args().folder
     chance = random.Random(0)
     for name, drawing in DRAWINGS.items():
-        (FOLDER / name).mkdir(parents=True, exist_ok=True)
+        (folder / name).mkdir(parents=True, exist_ok=True)
         for number in range(1, PICTURES_A_CLASS + 1):
-            draw(drawing, chance).save(FOLDER / name / f"{number:02d}.png", optimize=True)
+            draw(drawing, chance).save(folder / name / f"{number:02d}.png", optimize=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Build a stock ErnieViLModel folder from public pretrained towers.
 
-    python make_standin_model.py small|base OUT_DIR [--image-size 224]
+    python scripts/make_standin_model.py small|base OUT_DIR [--image-size 224]
 
 ERNIE-ViL 2.0's own weights cannot be downloaded everywhere, and random weights say nothing
 about accuracy. A stand-in is NOT ERNIE-ViL 2.0: label every figure measured on it "stand-in".
@@ -188,8 +188,8 @@ def main() -> None:
 
     from paddlenlp.transformers import ErnieViLConfig, ErnieViLImageProcessor, ErnieViLModel, ErnieViLTokenizer
 
-    width = 384 if args.size == "small" else 768
     vit, vocab = read_vit(args.size), wordpiece_vocab()
+    width = len(vit[f"{PATCH}.weight"])
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "vocab.txt").write_text("\n".join(vocab) + "\n", encoding="utf-8")
     tokenizer = ErnieViLTokenizer(str(args.out / "vocab.txt"))

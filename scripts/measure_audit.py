@@ -1,4 +1,4 @@
-"""Measures how well `ernie-ft audit` finds planted errors, and what it costs. docs/audit.md has the method.
+"""Measures how well `audit` finds planted errors, and its cost. See docs/results.md and docs/performance.md.
 
     python scripts/measure_audit.py errors --model MODEL --data DATASET [--cleanlab-python PYTHON]
     python scripts/measure_audit.py cost --model MODEL [--photos 100000]
@@ -22,13 +22,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import ernie_vil_ft
+from benchmarks.stored import read_split
 from ernie_vil_ft.auditing.sampling import Indices, chunks
 from ernie_vil_ft.auditing.suspects import find_suspects
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import Vectors, l2_normalize
 from ernie_vil_ft.data.dataset import find_dataset
-from ernie_vil_ft.data.split import Sample
 from ernie_vil_ft.encoders.cache import VectorCache, picture_key
 from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.inference.handle import ModelHandle
@@ -37,12 +37,6 @@ Flags = NDArray[np.bool_]
 _ERROR_RATE = 0.05
 _SEEDS = (0, 1, 2)
 _GENERATED_CLASSES = 100
-
-
-def samples_by_split(data: Path) -> dict[str, list[Sample]]:
-    """All the samples of a dataset."""
-    dataset = find_dataset(data, "--data")
-    return {name: dataset.open(name).samples for name in dataset.split_names}
 
 
 def with_errors(vectors: Vectors, labels: Indices, among: int, is_look_alike: bool, seed: int) -> Indices:
@@ -94,20 +88,27 @@ def one_trial(
 
 def measure_errors(options: argparse.Namespace) -> None:
     """Print the mean and the range of each figure, auditing all splits and then the training split alone."""
-    samples = []
+    photos = []
+    names = []
     splits = []
-    for name, split_samples in samples_by_split(options.data).items():  # The training split comes first.
-        samples += split_samples
-        splits += [name] * len(split_samples)
+    for split in ("train", "valid", "test"):
+        stored = read_split(options.data, split)
+        photos += stored.photos
+        names += stored.labels
+        splits += [split] * len(stored.photos)
     training = splits.count("train")
-    encoder = ModelHandle(options.model, None, Observer()).load(Diagnostics())
-    vectors = embed_samples(encoder, samples, "Encoding", Observer())
-    _, truth = np.unique([str(sample.label) for sample in samples], return_inverse=True)
+    vectors = ernie_vil_ft.load(options.model).encode_images(photos)
+    _, truth = np.unique(names, return_inverse=True)
 
     kinds = [suspect.kind for suspect in find_suspects(vectors, list(map(str, truth)), splits)]
     print(f"With nothing planted: {kinds.count('wrong label')} wrong labels, {kinds.count('outlier')} outliers\n")
-    print("| Photos | Errors | Planted among the top | Right suggestion | F1 | cleanlab's F1 |")
-    for count in dict.fromkeys([len(samples), training]):
+    headings = ["Photos", "Errors", "Planted among the top", "Right suggestion", "F1"]
+    if options.cleanlab_python:
+        headings.append("cleanlab's F1")
+    else:
+        print("cleanlab is left out: see --cleanlab-python.\n")
+    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    for count in dict.fromkeys([len(photos), training]):
         for name, is_look_alike in (("random", False), ("look-alike", True)):
             trials = []
             for seed in _SEEDS:
@@ -129,9 +130,11 @@ def prepare_large_dataset(model: str, photos: int, folder: Path) -> None:
     ernie_vil_ft.convert(folder / "images", folder / "data", duplicates="exact")
 
     encoder = ModelHandle(model, None, Observer()).load(Diagnostics())
+    dataset = find_dataset(folder / "data", "--data")
     centers = random.normal(size=(_GENERATED_CLASSES, encoder.embed_dim))
     with VectorCache.of(encoder, print) as cache:
-        for samples in samples_by_split(folder / "data").values():
+        for name in dataset.split_names:
+            samples = dataset.open(name).samples
             for rows in chunks(len(samples)):
                 classes = np.array([int(str(sample.label).removeprefix("class")) for sample in samples[rows]])
                 classes[::20] = (classes[::20] + 1) % _GENERATED_CLASSES

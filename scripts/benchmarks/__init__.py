@@ -1,1 +1,1 @@
-"""The rows of scripts/benchmark.py. Each public method of a module's `Benchmark` is a part, and yields some."""
+"""The rows of scripts/benchmark.py, and their runner. Each public method of a module's `Benchmark` is a part."""

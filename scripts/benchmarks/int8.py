@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import ernie_vil_ft
-from contenders.runner import Contender, Row, Runner, median_and_range, ratios
+from benchmarks.runner import Contender, Row, Runner, median_and_range, ratios
 
 _PRECISIONS = ("int8", "float32")
 _REPEATS = 3
@@ -57,14 +57,12 @@ class Benchmark:
         check = runner.ernie_ft(*export, "-o", exports["int8"], "--precision", "int8", "--data", self._data)
         runner.ernie_ft(*export, "-o", exports["float32"])
 
-        def rate(contender: str, **arguments: object) -> float:
-            return runner.job(contender, "encode", steps=_REPEATS, **arguments)["rate"]
-
         contenders: dict[str, Contender] = {
-            "int8 export": partial(rate, "ours", model=exports["int8"], data=self._data),
-            "float32 export": partial(rate, "ours", model=exports["float32"], data=self._data),
-            "PyTorch": partial(rate, "pytorch", model=model, batch=8),
+            f"{precision} export": partial(runner.rate, "ours", "encode", model=folder, data=self._data, steps=_REPEATS)
+            for precision, folder in exports.items()
         }
+        if "pytorch" in self._options.peers:
+            contenders["PyTorch"] = partial(runner.rate, "pytorch", "encode", model=model, batch=8, steps=_REPEATS)
         yield runner.compare("Encoding from an int8 export", contenders)
         yield "Its accuracy", f"{self._accuracy(exports['int8']):.4f}", f"its source {self._accuracy(model):.4f}"
         findings = [f"{key} {check[key]}" for key in ("agreement", "cosine", "spared_layers")]

@@ -6,16 +6,18 @@ import argparse
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from benchmarks.runner import Contender, Row, Runner, median_and_range
 from contenders.job import photos_in
-from contenders.runner import Contender, Row, Runner, median_and_range
 
 ACTIVATIONS = {"gelu": "GELU", "quick_gelu": "quick-GELU"}
 _UPSTREAM_EPOCHS = 5
 _TARGET = 0.85
-_CAMERA_PHOTOS = 320
 _OURS = "ernie-ft"
 
 
@@ -31,29 +33,29 @@ class Benchmark:
         """A training step of both towers."""
         batch = self._options.batch
         for name, model in self._base_models():
-            tokens = self._runner.job("ours", "count_tokens", model=model, data=self._few_photos())["tokens"]
             shared = {"model": model, "batch": batch}
-            contenders = {
-                _OURS: self._rate("ours", "train", **shared, data=self._few_photos(), steps=4),
-                "stock Paddle": self._rate("stock_paddle", "train", **shared, photos=self._photos, steps=1),
-                "PyTorch": self._rate("pytorch", "train", **shared, steps=4, tokens=tokens),
-            }
+            contenders = self._versions("train", **shared, steps=4)
+            if "stock_paddle" in self._options.peers:
+                contenders["stock Paddle"] = self._rate("stock_paddle", "train", **shared, photos=self._photos, steps=1)
+            if "pytorch" in self._options.peers:
+                data = self._few_photos(self._runner)
+                tokens = self._runner.job("ours", "count_tokens", model=model, data=data)["tokens"]
+                contenders["PyTorch"] = self._rate("pytorch", "train", **shared, steps=4, tokens=tokens)
             yield self._runner.compare(f"Training step, batch {batch}, {name}", contenders)
 
     def encode(self) -> Iterator[Row]:
         """Encoding images."""
         for name, model in self._base_models():
-            contenders = {
-                _OURS: self._rate("ours", "encode", model=model, data=self._few_photos(), steps=2),
-                "stock Paddle": self._rate(
-                    "stock_paddle", "encode", model=model, photos=self._photos, batch=8, steps=1
-                ),
-                "PyTorch": self._rate("pytorch", "encode", model=model, batch=8, steps=2),
-            }
+            shared = {"model": model, "batch": 8}
+            contenders = self._versions("encode", model=model, steps=2)
+            if "stock_paddle" in self._options.peers:
+                contenders["stock Paddle"] = self._rate(
+                    "stock_paddle", "encode", **shared, photos=self._photos, steps=1
+                )
+            if "pytorch" in self._options.peers:
+                contenders["PyTorch"] = self._rate("pytorch", "encode", **shared, steps=2)
             yield self._runner.compare(f"Encoding, {name}", contenders)
-        best = max(self._runner.job(contender, "products")["rate"] for contender in ("ours", "pytorch"))
-        operations = self._runner.job("ours", "count_operations", model=self._options.base)["operations"]
-        yield "Best matrix-product rate", f"{best / 1e9:.0f} GFLOP/s, or {best / operations:.3g} images/s at most", ""
+        yield self._ceiling()
 
     def groceries(self) -> Iterator[Row]:
         """From a folder of photos to a test score."""
@@ -76,16 +78,18 @@ class Benchmark:
     def camera(self) -> Iterator[Row]:
         """Converting and loading large photos."""
         runner = self._runner
-        made = runner.job("pillow", "make_camera_photos", photos=self._photos, folder="camera", count=_CAMERA_PHOTOS)
+        count = self._options.camera_photos
+        size = self._options.camera_size
+        made = runner.job("pillow", "make_camera_photos", photos=self._photos, folder="camera", count=count, size=size)
 
         def ours() -> float:
             shutil.rmtree(runner.scratch / "shrunk", ignore_errors=True)
-            return _CAMERA_PHOTOS / runner.ernie_ft("convert", "camera", "-o", "shrunk")["seconds"]
+            return count / runner.ernie_ft("convert", "camera", "-o", "shrunk")["seconds"]
 
         def plain() -> float:
-            return _CAMERA_PHOTOS / runner.job("pillow", "convert", photos="camera")["seconds"]
+            return count / runner.job("pillow", "convert", photos="camera")["seconds"]
 
-        work = f"Convert, 12-megapixel JPEGs of {made['bytes'] / 1e6:.1f} MB"
+        work = f"Convert, {size[0] * size[1] / 1e6:.2g}-megapixel JPEGs of {made['bytes'] / 1e6:.1f} MB"
         yield self._runner.compare(work, {_OURS: ours, "Pillow": plain})
         loaders = {
             _OURS: self._rate("ours", "load", model=self._options.base, data="shrunk"),
@@ -115,19 +119,39 @@ class Benchmark:
         yield "`--help`", median_and_range(seconds, " s"), ""
 
     def _rate(self, contender: str, job: str, **arguments: object) -> Contender:
-        return lambda: self._runner.job(contender, job, **arguments)["rate"]
+        return partial(self._runner.rate, contender, job, **arguments)
 
-    def _few_photos(self) -> Path:
+    def _versions(self, job: str, **arguments: object) -> dict[str, Contender]:
+        """ernie-ft and any other version of it, each on the dataset that it converted."""
+        runners = {_OURS: self._runner}
+        if self._options.other_version:
+            runners["other version"] = replace(self._runner, checkout=self._options.other_version)
+        return {
+            name: partial(runner.rate, "ours", job, data=self._few_photos(runner), **arguments)
+            for name, runner in runners.items()
+        }
+
+    def _ceiling(self) -> Row:
+        """How fast encoding would be if it were all matrix products, at the best rate that they reach."""
+        model = self._options.base
+        best = self._runner.rate("ours", "products", model=model)
+        if "pytorch" in self._options.peers:
+            best = max(best, self._runner.rate("pytorch", "products"))
+        operations = self._runner.job("ours", "count_operations", model=model)["operations"]
+        return "Best matrix-product rate", f"{best / 1e9:.0f} GFLOP/s, or {best / operations:.3g} images/s at most", ""
+
+    def _few_photos(self, runner: Runner) -> Path:
         """A dataset with enough for the timed steps, spread over the classes."""
-        data = self._runner.scratch / "few"
-        if not data.exists():
+        source = runner.scratch / "few-photos"
+        if not source.exists():
             count = 5 * self._options.batch
             photos = photos_in(self._photos)
             for photo in photos[:: len(photos) // count][:count]:
-                folder = self._runner.scratch / "few-photos" / photo.parent.name
+                folder = source / photo.parent.name
                 folder.mkdir(parents=True, exist_ok=True)
                 shutil.copy(photo, folder)
-            self._runner.ernie_ft("convert", "few-photos", "-o", data, "--valid-fraction", 0)
+        data = Path(tempfile.mkdtemp(dir=runner.scratch))
+        runner.ernie_ft("convert", source, "-o", data, "--valid-fraction", 0)
         return data
 
     def _base_models(self) -> Iterator[tuple[str, Path]]:

@@ -1,4 +1,7 @@
-"""ernie-ft with its defaults, through the code that its commands run."""
+"""ernie-ft with its defaults, through the code that its commands run.
+
+`train` and `encode` also run on --other-version, so what they import must be in every release.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
+import ernie_vil_ft as ft
+from benchmarks.stored import read_split
 from contenders.job import Figures, clock, serve, typical_seconds
-from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.data.dataset import find_dataset
-from ernie_vil_ft.inference.encoding import embed_samples
-from ernie_vil_ft.inference.handle import ModelHandle
 
 
 class _Stopwatch(Observer):
@@ -39,25 +40,32 @@ def train(model: str, data: str, batch: int, steps: int) -> Figures:
 
 def count_tokens(model: str, data: str) -> Figures:
     """The mean length of the captions, for PyTorch to match."""
-    encoder = ModelHandle(model, "cpu", Observer()).encoder
-    captions = find_dataset(Path(data), "").open("train").captions
-    return {"tokens": round(statistics.mean(len(encoder.tokens(caption)) for caption in captions))}
+    import ernie_vil_ft.model  # noqa: F401, I001  It sets Paddle up.
+    from paddlenlp.transformers import ErnieViLTokenizer
+
+    captions = list(set(read_split(Path(data), "train").captions))
+    token_ids = ErnieViLTokenizer.from_pretrained(model)(captions)["input_ids"]
+    return {"tokens": round(statistics.mean(map(len, token_ids)))}
 
 
 def encode(model: str, data: str, steps: int) -> Figures:
     """Time encoding, with decoding."""
-    encoder = ModelHandle(model, "cpu", Observer()).load(Diagnostics())
-    samples = find_dataset(Path(data), "").open("train").samples[:12]
-    seconds = typical_seconds(lambda: embed_samples(encoder, samples, "", Observer(), use_cache=False), steps)
-    return {"rate": len(samples) / seconds}
+    loaded = ft.load(model, "cpu")
+    photos = read_split(Path(data), "train").photos[:12]
+    return {"rate": len(photos) / typical_seconds(lambda: loaded.encode_images(photos), steps)}
+
+
+def _image_tower(model: str) -> tuple[dict[str, int], int]:
+    """Its shape, and the tokens of one image."""
+    shape = json.loads(Path(model, "config.json").read_text(encoding="utf-8"))["vision_config"]
+    return shape, (shape["image_size"] // shape["patch_size"]) ** 2 + 1
 
 
 def count_operations(model: str) -> Figures:
     """Those of the matrix products that one image really takes."""
-    shape = json.loads(Path(model, "config.json").read_text(encoding="utf-8"))["vision_config"]
+    shape, tokens = _image_tower(model)
     size = shape["hidden_size"]
     layers = shape["num_hidden_layers"]
-    tokens = (shape["image_size"] // shape["patch_size"]) ** 2 + 1
     keys_and_values = layers * tokens * 2 * size**2
     # In the last block, only the class token takes the rest.
     rest = ((layers - 1) * tokens + 1) * 2 * size * (size + shape["intermediate_size"] + tokens)
@@ -65,8 +73,8 @@ def count_operations(model: str) -> Figures:
     return {"operations": 2 * (keys_and_values + rest + patches)}
 
 
-def products() -> Figures:
-    """The best rate of a plain matrix product."""
+def products(model: str) -> Figures:
+    """The best rate of a plain matrix product: the widest of a batch of 8, or a square one."""
     import ernie_vil_ft.model  # noqa: F401, I001  It sets Paddle up.
     import paddle
 
@@ -75,12 +83,16 @@ def products() -> Figures:
         right = paddle.randn([inner, columns])
         return 2 * rows * inner * columns / min(typical_seconds(lambda: left @ right, 3) for _ in range(3))
 
-    return {"rate": max(rate(1576, 768, 3072), rate(3072, 3072, 3072))}
+    shape, tokens = _image_tower(model)
+    wide = shape["intermediate_size"]
+    return {"rate": max(rate(8 * tokens, shape["hidden_size"], wide), rate(wide, wide, wide))}
 
 
 def load(model: str, data: str) -> Figures:
     """As far as normalised floats, where upstream's loader ends."""
+    from ernie_vil_ft.data.dataset import find_dataset
     from ernie_vil_ft.data.sampler import BatchSampler
+    from ernie_vil_ft.inference.handle import ModelHandle
     from ernie_vil_ft.media.preprocess import normalize
     from ernie_vil_ft.training.dataloader import TrainingSet
 
@@ -95,6 +107,8 @@ def load(model: str, data: str) -> Figures:
 
 def open_data(data: str) -> Figures:
     """Open a dataset as training does."""
+    from ernie_vil_ft.data.dataset import find_dataset
+
     split = find_dataset(Path(data), "").open("train")
     return {"samples": len(split.true_captions)}
 

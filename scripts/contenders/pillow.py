@@ -10,14 +10,14 @@ from PIL import Image
 
 from contenders.job import Figures, photos_in, serve
 
-_CAMERA, _DISTINCT = (4000, 3000), 16
+_DISTINCT = 16
 
 
-def make_camera_photos(photos: str, folder: str, count: int) -> Figures:
+def make_camera_photos(photos: str, folder: str, count: int, size: tuple[int, int]) -> Figures:
     """Enlarged, with grain, to the size and weight of a phone's. Each ends in its number, and is no exact copy."""
     random, sources, weights = np.random.default_rng(0), photos_in(photos), []
     for kind, source in enumerate(sources[:: len(sources) // _DISTINCT][:_DISTINCT]):
-        large = np.asarray(Image.open(source).convert("RGB").resize(_CAMERA, Image.Resampling.BICUBIC), np.float32)
+        large = np.asarray(Image.open(source).convert("RGB").resize(size, Image.Resampling.BICUBIC), np.float32)
         grainy = large + 4 * random.standard_normal((*large.shape[:2], 1), np.float32)
         Image.fromarray(grainy.clip(0, 255).astype(np.uint8)).save(stored := io.BytesIO(), "JPEG", quality=92)
         weights.append(stored.tell())

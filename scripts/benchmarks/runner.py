@@ -21,6 +21,8 @@ from ernie_vil_ft.system.hardware import available_cores, total_memory
 
 Row = tuple[str, str, str]
 Contender = Callable[[], float]
+_SCRIPTS = Path(__file__).resolve().parents[1]
+_HAS_PYTORCH = "from importlib.util import find_spec; assert find_spec('torch') and find_spec('transformers')"
 _TUNING_VARIABLES = ("OMP_", "MKL_", "MALLOC_", "ERNIE_FT_")
 # The allocator setting that ernie-ft makes for itself.
 _KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
@@ -28,12 +30,17 @@ _KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1
 
 @dataclass(frozen=True)
 class Runner:
-    """Starts processes in `scratch`, with no cache and none of the caller's tuning."""
+    """Starts processes in `scratch`, with no cache and none of the caller's tuning. They run `checkout`'s ernie-ft."""
 
     scratch: Path
     rounds: int
     uses_cpu_time: bool
     torch_python: str = sys.executable
+    checkout: Path = _SCRIPTS.parent
+
+    def has_pytorch(self) -> bool:
+        """Whether `torch_python` has what that contender imports."""
+        return subprocess.call([self.torch_python, "-c", _HAS_PYTORCH], stderr=subprocess.DEVNULL) == 0
 
     def run(self, *command: object, **environment: str) -> dict[str, Any]:
         """The JSON that the command prints last, if any, with its `seconds` and its `peak` memory."""
@@ -56,11 +63,15 @@ class Runner:
         return {**figures, "seconds": seconds, "peak": usage.ru_maxrss * peak_unit}
 
     def job(self, contender: str, name: str, **arguments: object) -> dict[str, Any]:
-        """Run a function of one of this package's modules."""
+        """Run a function of one of the modules in contenders/."""
         words = ["-m", f"contenders.{contender}", name, json.dumps(arguments, default=str)]
         if contender == "pytorch":
             return self.run(self.torch_python, *words, **_KEEP_MEMORY)
         return self.run(sys.executable, *words)
+
+    def rate(self, contender: str, name: str, **arguments: object) -> float:
+        """The rate that such a function measured."""
+        return self.job(contender, name, **arguments)["rate"]
 
     def ernie_ft(self, *words: object, **environment: str) -> dict[str, Any]:
         """Run a command."""
@@ -82,8 +93,7 @@ class Runner:
 
     def _environment(self) -> dict[str, str]:
         variables = {name: value for name, value in os.environ.items() if not name.startswith(_TUNING_VARIABLES)}
-        scripts = Path(__file__).resolve().parents[1]
-        variables["PYTHONPATH"] = os.pathsep.join([str(scripts), str(scripts.parent)])
+        variables["PYTHONPATH"] = os.pathsep.join([str(_SCRIPTS), str(self.checkout)])
         variables["ERNIE_FT_CACHE"] = "0"
         if self.uses_cpu_time:
             variables["CONTENDER_CLOCK"] = "cpu"

@@ -1,0 +1,69 @@
+"""The scripts that measure convert, serve, audit and unknown photos, at a toy size."""
+
+import importlib
+import re
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+import ernie_vil_ft as ft
+from support import SAMPLE_DATA, linux_only, make_classes, posix_only, run
+
+pytestmark = pytest.mark.any_stack
+
+
+def numbers_after(words, printed):
+    (line,) = [line for line in printed.splitlines() if words in line]
+    return [float(number) for number in re.findall(r"-?\d+(?:\.\d+)?", line.partition(words)[2])]
+
+
+@linux_only
+def test_convert_is_measured_on_every_kind_of_source(script):
+    printed = script("benchmark_convert", "--photos", 40)
+    measured = re.findall(r"^\| (\w+) \| [\d.]+ s, [1-9]\d+ MiB \|$", printed, re.MULTILINE)
+    assert measured == list(importlib.import_module("benchmark_convert").SOURCES)
+
+
+def test_the_server_is_measured(script, export):
+    sizes = ["--count", 8, "--rounds", 1, "--search-rows", 100, "--memory-requests", 30]
+    printed = script("benchmark_serve", "--model", export, "--photos", SAMPLE_DATA, *sizes)
+    for figure in ("embed, images/s:", "8 clients, images/s:", "in this process, ms:", "Search of 100 x 768, ms:"):
+        assert numbers_after(figure, printed)[0] > 0
+    assert len(numbers_after("MiB after each 3 requests:", printed)) == 10
+
+
+def test_the_audit_finds_the_planted_errors(script, trained):
+    printed = script("measure_audit", "errors", "--model", trained[1], "--data", trained[0])
+    assert "cleanlab is left out" in printed
+    for photos in (160, 128):
+        for errors in ("random", "look-alike"):
+            planted_among_the_top = numbers_after(f"| {photos} | {errors} |", printed)[0]
+            assert planted_among_the_top > 0.8
+
+
+@pytest.mark.skipif(not find_spec("cleanlab"), reason="needs cleanlab")
+def test_cleanlab_is_compared(script, trained):
+    flags = ["--model", trained[1], "--data", trained[0], "--cleanlab-python", sys.executable]
+    assert "| F1 | cleanlab's F1 |" in script("measure_audit", "errors", *flags)
+
+
+@posix_only
+def test_the_cost_of_an_audit_is_measured_on_the_cached_vectors(export):
+    measure_audit = [sys.executable, SAMPLE_DATA.parent / "scripts" / "measure_audit.py"]
+    done = run("cost", "--model", export, "--photos", 1000, command=measure_audit)
+    assert re.search(r"1,000 photos: \d+ s, \d+ s of CPU time, [\d.]+ GiB at the peak", done.stdout)
+    # The pictures are noise, so only the generated vectors can make their labels look right.
+    assert int(re.search(r"Found (\d+) likely wrong labels", done.stdout)[1]) < 100
+
+
+def test_accepted_answers_and_unknown_photos_are_measured(script, trained):
+    data, model, _ = trained
+    unrelated = make_classes(Path("unrelated"), {"black": 3, "purple": 3})
+    printed = script("measure_trust", data, unrelated, model, "--held-out", 1)
+    assert numbers_after(": accuracy", printed)[0] == round(ft.load(model).evaluate(data, "test")["accuracy"], 3)
+    assert "--min-precision 0.95: nothing is accepted" in printed
+    test_share, unrelated_share, count = numbers_after("unknown:", printed)
+    assert (test_share < unrelated_share, count) == (True, 6)
+    assert numbers_after("AUROC over 20 draws:", printed)[0] > 0.5
