@@ -1,1 +1,1 @@
-"""What each command prints with --json, and what its Python function returns. docs/api.md describes the keys."""
+"""What each command prints with --json, and what its Python function returns. docs/json.md lists the keys."""
