@@ -30,8 +30,7 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import Vectors, l2_normalize
 from ernie_vil_ft.data.dataset import find_dataset
 from ernie_vil_ft.encoders.cache import VectorCache, picture_key
-from ernie_vil_ft.inference.encoding import embed_samples
-from ernie_vil_ft.inference.handle import ModelHandle
+from ernie_vil_ft.inference.model import load_model
 
 Flags = NDArray[np.bool_]
 _ERROR_RATE = 0.05
@@ -129,7 +128,7 @@ def prepare_large_dataset(model: str, photos: int, folder: Path) -> None:
         Image.fromarray(random.integers(0, 256, (16, 16, 3), dtype=np.uint8)).save(path)
     ernie_vil_ft.convert(folder / "images", folder / "data", duplicates="exact")
 
-    encoder = ModelHandle(model, None, Observer()).load(Diagnostics())
+    encoder = load_model(model, Observer()).encoder(Diagnostics())
     dataset = find_dataset(folder / "data", "--data")
     centers = random.normal(size=(_GENERATED_CLASSES, encoder.embed_dim))
     with VectorCache.of(encoder, print) as cache:

@@ -92,11 +92,12 @@ def load(model: str, data: str) -> Figures:
     """As far as normalised floats, where upstream's loader ends."""
     from ernie_vil_ft.data.dataset import find_dataset
     from ernie_vil_ft.data.sampler import BatchSampler
-    from ernie_vil_ft.inference.handle import ModelHandle
+    from ernie_vil_ft.inference.model import load_model
+    from ernie_vil_ft.inference.opening import open_on_paddle
     from ernie_vil_ft.media.preprocess import normalize
     from ernie_vil_ft.training.dataloader import TrainingSet
 
-    encoder = ModelHandle(model, "cpu", Observer()).encoder
+    encoder = open_on_paddle(load_model(model, Observer()).fetch_folder(), "cpu")
     split = find_dataset(Path(data), "").open("train")
     batches = TrainingSet(split, BatchSampler(len(split), 32), encoder).batches(0, workers=2)
     started = time.process_time()

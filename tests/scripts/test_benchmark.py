@@ -91,6 +91,7 @@ def one_process(monkeypatch):
         with pytest.MonkeyPatch.context() as patch, redirect_stdout(printed):
             patch.chdir(self.scratch)
             patch.setattr(sys, "argv", [module, *words])
+            patch.setattr(sys, "stderr", sys.stderr)  # The command wraps it.
             for name, value in environment.items():
                 patch.setenv(name, value)
             assert exit_status_of(module) == 0, printed.getvalue()

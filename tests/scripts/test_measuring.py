@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import ernie_vil_ft as ft
-from support import SAMPLE_DATA, linux_only, make_classes, posix_only, run
+from support import ROOT, SAMPLE_DATA, linux_only, make_classes, posix_only, run
 
 pytestmark = pytest.mark.any_stack
 
@@ -51,11 +51,11 @@ def test_cleanlab_is_compared(script, trained):
 
 @posix_only
 def test_the_cost_of_an_audit_is_measured_on_the_cached_vectors(export):
-    measure_audit = [sys.executable, SAMPLE_DATA.parent / "scripts" / "measure_audit.py"]
+    measure_audit = [sys.executable, ROOT / "scripts" / "measure_audit.py"]
     done = run("cost", "--model", export, "--photos", 1000, command=measure_audit)
     assert re.search(r"1,000 photos: \d+ s, \d+ s of CPU time, [\d.]+ GiB at the peak", done.stdout)
-    # The pictures are noise, so only the generated vectors can make their labels look right.
-    assert int(re.search(r"Found (\d+) likely wrong labels", done.stdout)[1]) < 100
+    # The pictures are noise, so only the generated vectors can show the 5% of wrong labels.
+    assert 35 < int(re.search(r"Found (\d+) likely wrong labels", done.stdout)[1]) < 65
 
 
 def test_accepted_answers_and_unknown_photos_are_measured(script, trained):
