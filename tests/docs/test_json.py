@@ -97,5 +97,5 @@ def test_the_keys_of_a_stopped_command_are_listed(monkeypatch):
     def press_ctrl_c(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("PIL.Image.open", press_ctrl_c)
+    monkeypatch.setattr("pathlib.Path.mkdir", press_ctrl_c)
     assert listed_keys()["Stopped"] == sorted(command("convert", SAMPLE_DATA, status=1))
