@@ -20,7 +20,7 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.encoders.onnx.int8 import MIN_COSINE, MIN_MEAN_COSINE, Closeness, Int8Encoder
 from ernie_vil_ft.evaluation.scoring import Evaluation, score_split
-from ernie_vil_ft.files.outputs import DISK_FULL
+from ernie_vil_ft.files.outputs import full_disk_reported
 from ernie_vil_ft.formats.results.export import Int8Check
 from ernie_vil_ft.inference.encoding import embed_samples, read_sample, some_crops
 from ernie_vil_ft.inference.int8 import int8_attempts
@@ -71,19 +71,9 @@ def write_int8_tower(
 
 
 def _attempts(source: PaddleEncoder, samples: Sequence[Sample], path: Path) -> Iterator[tuple[Int8Encoder, Closeness]]:
-    try:
+    # The quantizer writes a copy of the float32 tower to the temporary folder.
+    with full_disk_reported(Path(tempfile.gettempdir())):
         yield from int8_attempts(source, some_crops(samples, partial(read_sample, images=source.images)), path)
-    except OSError as error:
-        if error.errno not in DISK_FULL:
-            raise
-        # The quantizer writes a copy of the float32 tower there.
-        raise input_error(
-            "int8-no-room",
-            "There is no room in the temporary folder {scratch}, or in the folder that -o names: {cause}.",
-            fix="free some space.",
-            scratch=tempfile.gettempdir(),
-            cause=error.strerror,
-        ) from error
 
 
 def _compare(evaluation: Evaluation, exact: Evaluation, spared: Sequence[str]) -> Int8Check:

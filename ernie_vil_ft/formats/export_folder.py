@@ -10,7 +10,7 @@ from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.names import Precision, Runtime, TowerName
 from ernie_vil_ft.core.prompts import ClassPrompts
-from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.files.json_files import read_versioned_json, write_json
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.files.snapshot import Snapshot
 from ernie_vil_ft.formats.image_settings import ImageSettings, fit_called
@@ -119,12 +119,7 @@ class ExportFolder:
         """Read the export.json in `folder`."""
         snapshot = Snapshot.of(folder, [EXPORT_NAME])
         path = folder / EXPORT_NAME
-        content = read_json_object(path, EXPORT_AGAIN)
-        if content.get("format") != FORMAT:
-            raise input_error(
-                "export-foreign", "{path} was not written by ernie-ft export.", fix="pass another folder.", path=path
-            )
-        require_known_version(path, content.get("format_version"), FORMAT_VERSION)
+        content = read_versioned_json(path, FORMAT, FORMAT_VERSION, EXPORT_AGAIN)
         try:
             return _from_json(snapshot, content)
         except (KeyError, TypeError, ValueError, AttributeError) as error:

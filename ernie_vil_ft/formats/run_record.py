@@ -9,7 +9,7 @@ from typing import Any
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.prompts import ClassPrompts
-from ernie_vil_ft.files.json_files import read_json_object, require_known_version, write_json
+from ernie_vil_ft.files.json_files import read_versioned_json, write_json
 from ernie_vil_ft.settings.train import TrainSettings
 
 RECORD_NAME = "ernie_ft.json"
@@ -46,8 +46,7 @@ class RunRecord:
         if not path.exists():
             return None
         fix = message("copy-model-folder-again", "copy the model folder again.")
-        content = read_json_object(path, fix)
-        require_known_version(path, content.get("format_version"), FORMAT_VERSION)
+        content = read_versioned_json(path, FORMAT, FORMAT_VERSION, fix)
         try:
             return cls(
                 classes=tuple(map(ClassPrompts.from_json, content["classes"])),

@@ -90,7 +90,3 @@ def main() -> None:
     if "text" in towers:
         ids = InputSpec([None, None], "int64", "input_ids")
         _save(_TextTower(encoder.network.text), ids, Path(output, "text_tower"))
-
-
-if __name__ == "__main__":
-    main()
