@@ -17,16 +17,14 @@ from ernie_vil_ft.core.errors import InputError
 from ernie_vil_ft.core.messages import plain
 from ernie_vil_ft.core.names import Precision
 from ernie_vil_ft.core.paths import PathLike, optional_path, path_of
-from ernie_vil_ft.formats.results.audit import AuditResult
-from ernie_vil_ft.formats.results.blend import BlendResult
-from ernie_vil_ft.formats.results.dataset import DatasetSummary
+from ernie_vil_ft.formats.results.dataset import AuditResult, DatasetSummary
+from ernie_vil_ft.formats.results.export import BlendResult
 from ernie_vil_ft.formats.results.training import TrainResult
 from ernie_vil_ft.settings.defaults import DEFAULT_AUDIT, DEFAULT_DATASET, DEFAULT_INDEX, DEFAULT_MODEL, DEFAULT_OUTPUT
 from ernie_vil_ft.settings.keywords import ConvertKeywords, TrainKeywords
 
 if TYPE_CHECKING:
-    from ernie_vil_ft.api.index import Index
-    from ernie_vil_ft.api.model import Model
+    from ernie_vil_ft.api.model import Index, Model
 
 __version__ = "0.1.0"
 __all__ = ["Index", "InputError", "Model", "audit", "blend", "convert", "inspect", "load", "open_index", "train"]
@@ -86,7 +84,7 @@ def open_index(
     index: PathLike = DEFAULT_INDEX, model: Model | PathLike | None = None, device: str | None = None
 ) -> Index:
     """Open an index once, to search it many times. `model` is by default the one that made it."""
-    from ernie_vil_ft.api.index import Index
+    from ernie_vil_ft.api.model import Index
 
     return Index(index, model, device, caller_observer())
 
@@ -127,7 +125,7 @@ if not TYPE_CHECKING:  # Or type checkers would accept any name.
 
             return Model
         if name == "Index":
-            from ernie_vil_ft.api.index import Index
+            from ernie_vil_ft.api.model import Index
 
             return Index
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

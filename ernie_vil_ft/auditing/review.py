@@ -19,8 +19,8 @@ from ernie_vil_ft.data.dataset import verify_fully
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.formats.audit_folder import PAGE, TABLE, write_audit
 from ernie_vil_ft.formats.manifest import AppliedCorrection
-from ernie_vil_ft.formats.results.audit import AuditIssue, AuditResult
 from ernie_vil_ft.formats.results.common import warned
+from ernie_vil_ft.formats.results.dataset import AuditIssue, AuditResult
 from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.media.stored import thumbnail

@@ -13,7 +13,7 @@ from ernie_vil_ft.auditing import outliers, wrong_labels
 from ernie_vil_ft.auditing.kernel_ridge import Advance
 from ernie_vil_ft.auditing.sampling import Indices
 from ernie_vil_ft.core.vectors import Vectors
-from ernie_vil_ft.formats.results.audit import IssueKind
+from ernie_vil_ft.formats.results.dataset import IssueKind
 
 Labels = Sequence[Optional[str]]
 # How often `advance` hears of each sample.

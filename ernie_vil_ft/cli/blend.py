@@ -9,7 +9,7 @@ import click
 from ernie_vil_ft.cli.options import PATH, device_option, model_option, output_option
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.messages import phrase
-from ernie_vil_ft.formats.results.blend import BlendResult
+from ernie_vil_ft.formats.results.export import BlendResult
 
 
 @click.command()

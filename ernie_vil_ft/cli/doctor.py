@@ -7,7 +7,7 @@ import click
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.messages import message, phrase
 from ernie_vil_ft.core.text import sized
-from ernie_vil_ft.formats.results.doctor import DoctorResult
+from ernie_vil_ft.formats.results.training import DoctorResult
 
 
 @click.command()

@@ -45,7 +45,7 @@ def embed(
 
     def job() -> Mapping[str, Any]:
         from ernie_vil_ft.jobs.embed import EmbedOptions, model_for_embedding, run_embed
-        from ernie_vil_ft.report.console.index import embed_summary
+        from ernie_vil_ft.report.console.predictions import embed_summary
 
         terminal = Terminal()
         options = EmbedOptions(**flags)

@@ -9,7 +9,7 @@ import click
 from ernie_vil_ft.cli.options import PATH
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.messages import message, phrase
-from ernie_vil_ft.formats.results.report import ReportResult
+from ernie_vil_ft.formats.results.training import ReportResult
 from ernie_vil_ft.settings.defaults import DEFAULT_OUTPUT
 
 

@@ -41,7 +41,7 @@ def search(
 
     def job() -> Mapping[str, Any]:
         from ernie_vil_ft.jobs.search import Query, SearchOptions, run_search
-        from ernie_vil_ft.report.console.index import search_summary
+        from ernie_vil_ft.report.console.predictions import search_summary
 
         terminal = Terminal()
         query = Query(text=text, image=image, file=queries)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ernie_vil_ft.conversion.staging import Staged
 from ernie_vil_ft.core.errors import Diagnostics, InputError
 from ernie_vil_ft.core.messages import counted, some
-from ernie_vil_ft.data.shard_reader import open_shards
+from ernie_vil_ft.data.dataset import open_shards
 from ernie_vil_ft.formats.dataset_folder import DataFolder
 from ernie_vil_ft.formats.manifest import SPLITS, AppliedCorrection
 

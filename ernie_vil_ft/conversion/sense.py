@@ -15,7 +15,7 @@ from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import Excerpt, Message, message, some
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES
-from ernie_vil_ft.tables.split_names import split_in_name, split_meant
+from ernie_vil_ft.tables.columns import split_in_name, split_meant
 
 MAX_LABEL_CHARACTERS = 1000
 _FILE_SUFFIXES = (*MEDIA_SUFFIXES, ".xml", ".json", ".txt", ".npy", ".mat")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Callable
 
 from ernie_vil_ft.core.messages import Message, Text, counted, fill, json_params, localized, message, translations_of
@@ -151,12 +151,16 @@ class Diagnostics:
         self._reported = len(self.warnings)
 
     @contextmanager
-    def collecting(self) -> Iterator[None]:
-        """Keep the problems of an InputError raised in the block, and go on after it."""
+    def collecting(self, setting: str | None = None) -> Iterator[None]:
+        """Keep the problems of an InputError raised in the block, and go on after it.
+
+        A problem that names no setting is put down to `setting`, so that a recipe can point at the line that sets it.
+        """
         try:
             yield
         except InputError as error:
-            self.problems.extend(error.problems)
+            for fault in error.problems:
+                self.problems.append(replace(fault, settings=(setting,)) if setting and not fault.settings else fault)
 
     def raise_problems(self) -> None:
         """Raise an InputError of all the problems, if there are any."""

@@ -16,3 +16,6 @@ Precision = Literal["float32", "int8"]
 ExportTowers = Literal["both", "image"]
 
 TOWERS: tuple[TowerName, ...] = ("image", "text")
+
+# How a picture becomes square: by cutting off its ends, or by adding a border.
+Fit = Literal["crop", "pad"]

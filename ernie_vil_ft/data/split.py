@@ -15,8 +15,8 @@ import pyarrow as pa
 from PIL import Image
 
 from ernie_vil_ft.core.errors import input_error
+from ernie_vil_ft.core.names import Fit
 from ernie_vil_ft.core.prompts import ClassPrompts
-from ernie_vil_ft.formats.image_settings import Fit
 from ernie_vil_ft.formats.manifest import Shard
 from ernie_vil_ft.formats.run_record import FINGERPRINT_DIGITS
 from ernie_vil_ft.media.decode import decode_for_model

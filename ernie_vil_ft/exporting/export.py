@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
+from ernie_vil_ft.core.errors import Diagnostics, InputError, JobFailed, input_error
+from ernie_vil_ft.core.messages import Text, message, phrase
 from ernie_vil_ft.core.names import Precision, Runtime, TowerName
 from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.encoders.onnx.runtime import require_onnx_writer
-from ernie_vil_ft.exporting.check import check_image_tower, check_text_tower
 from ernie_vil_ft.exporting.handover.writer import write_handover
 from ernie_vil_ft.exporting.int8 import write_int8_tower
 from ernie_vil_ft.exporting.wordpiece import tokenizer_json
@@ -36,6 +38,7 @@ from ernie_vil_ft.formats.results.export import ExportResult, Int8Check, TowerDi
 from ernie_vil_ft.formats.trust_file import Trust, write_trust
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.opening import EncoderOptions, is_closed_to_paddle, open_encoder, open_on_paddle
+from ernie_vil_ft.media.preprocess import Pixels, normalize
 from ernie_vil_ft.system.installation import require_paddle
 
 if TYPE_CHECKING:
@@ -45,6 +48,10 @@ if TYPE_CHECKING:
 Graphs = dict[TowerName, str]
 
 _INT8_GRAPH = "image_tower.onnx"
+
+TOLERANCE = 1e-4
+_TEXTS = ("猫", "一张红色苹果的照片，很新鲜。", "Café ＡＢＣ 3.5kg ¥12 😀x²", "长" * 600)
+_MAX_PROMPTS_ENCODED = 16
 
 
 @dataclass(frozen=True)
@@ -212,3 +219,57 @@ def _check(model: LoadedModel, source: PaddleEncoder, folder: Path, int8_differe
     if "text" in export.towers:
         differences["text"] = check_text_tower(exported, source, export.classes)
     return differences
+
+
+def check_image_tower(exported: Encoder, source: PaddleEncoder) -> float:
+    """The largest difference between their vectors. Raises JobFailed if it is over the tolerance."""
+    from ernie_vil_ft.model.export_source import exact_image_vectors
+
+    crops = _blotches(source.images.crop)
+    expected = exact_image_vectors(source.network, normalize(crops, source.images))
+    items = [[crop] for crop in crops]
+    found = [exported.embed_media(batch) for batch in (items[:1], items[1:])]
+    return _require_close(phrase("image tower"), np.concatenate(found), expected)
+
+
+def check_text_tower(exported: Encoder, source: Encoder, classes: Sequence[ClassPrompts]) -> float:
+    """As `check_image_tower`. The tokens must be equal too, also for each prompt of `classes`."""
+    prompts: list[str] = []
+    for candidate in classes:
+        prompts += candidate.prompts
+    for text in (*_TEXTS, *prompts):
+        if exported.tokens(text) != source.tokens(text):
+            raise JobFailed(
+                message(
+                    "export-tokens-differ",
+                    'The exported tokenizer reads "{text}" differently, so nothing was written.',
+                    text=text[:40],
+                )
+            )
+    batches = (_TEXTS[:1], _TEXTS[1:], prompts[:_MAX_PROMPTS_ENCODED])
+    found = [exported.embed_texts(batch) for batch in batches]
+    expected = [source.embed_texts(batch) for batch in batches]
+    return _require_close(phrase("text tower"), np.concatenate(found), np.concatenate(expected))
+
+
+def _blotches(side: int) -> Pixels:
+    """Four pictures, each of 8 x 8 squares of random colours."""
+    squares = np.random.default_rng(0).integers(0, 256, (4, 8, 8, 3), dtype=np.uint8)
+    square_of_pixel = np.arange(side) * 8 // side
+    return squares[:, square_of_pixel][:, :, square_of_pixel]
+
+
+def _require_close(tower: Text, found: Vectors, expected: Vectors) -> float:
+    difference = float(np.abs(found - expected).max())
+    if not difference <= TOLERANCE:  # So that NaN fails.
+        raise JobFailed(
+            message(
+                "export-tower-differs",
+                "The exported {tower} differs from the source by {difference:.2e}, which is over "
+                "{tolerance:.0e}, so nothing was written.",
+                tower=tower,
+                difference=difference,
+                tolerance=TOLERANCE,
+            )
+        )
+    return difference

@@ -13,7 +13,7 @@ from ernie_vil_ft.files.outputs import writing_folder
 from ernie_vil_ft.files.publish import READY
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.files.spreadsheet import write_csv
-from ernie_vil_ft.formats.results.audit import AuditIssue
+from ernie_vil_ft.formats.results.dataset import AuditIssue
 
 PAGE = "audit.html"
 TABLE = "audit.csv"

@@ -7,7 +7,7 @@ from pathlib import Path
 from ernie_vil_ft.core.errors import InputError
 from ernie_vil_ft.files.json_files import read_json_object, write_json
 from ernie_vil_ft.formats.model_folder import COPY_AGAIN, MODEL_FILES
-from ernie_vil_ft.formats.results.blend import BlendRecord
+from ernie_vil_ft.formats.results.export import BlendRecord
 from ernie_vil_ft.formats.run_folder import LEDGER, RESULTS
 
 BLEND_NAME = "blend.json"

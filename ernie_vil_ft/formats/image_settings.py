@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message
+from ernie_vil_ft.core.names import Fit
 from ernie_vil_ft.files.json_files import read_json_object
 
-# How a picture becomes square: by cutting off its ends, or by adding a border.
-Fit = Literal["crop", "pad"]
 FITS: tuple[Fit, ...] = ("crop", "pad")
 # Grey, so that both white and black objects keep their outline.
 PAD_COLOR = (128, 128, 128)

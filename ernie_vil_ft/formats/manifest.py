@@ -9,9 +9,10 @@ from typing import Any
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, message, translations_of
+from ernie_vil_ft.core.names import Fit
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.files.json_files import read_versioned_json, write_json
-from ernie_vil_ft.formats.image_settings import Fit, fit_called
+from ernie_vil_ft.formats.image_settings import fit_called
 from ernie_vil_ft.formats.results.common import SkippedFile, warned
 from ernie_vil_ft.formats.results.dataset import ClassSummary, DatasetSummary, SplitSummary
 

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
-from ernie_vil_ft.core.names import Precision
+from ernie_vil_ft.core.names import Fit, Precision
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.encoders.exported import ExportedEncoder
 from ernie_vil_ft.encoders.onnx.runtime import open_int8_tower, open_onnx_tower, require_onnx_runtime, require_quantizer
 from ernie_vil_ft.formats.export_folder import ExportFolder
-from ernie_vil_ft.formats.image_settings import Fit
 from ernie_vil_ft.formats.model_folder import ModelFolder
 from ernie_vil_ft.inference.description import ModelDescription
 from ernie_vil_ft.inference.int8 import CheckedInt8Encoder

@@ -13,7 +13,7 @@ from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.formats.audit_folder import require_replaceable
-from ernie_vil_ft.formats.results.audit import AuditResult
+from ernie_vil_ft.formats.results.dataset import AuditResult
 from ernie_vil_ft.inference.description import describe_model
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.opening import EncoderOptions

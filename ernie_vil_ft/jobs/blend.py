@@ -7,9 +7,8 @@ from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.evaluation.splits import open_split, prepare_split
-from ernie_vil_ft.exporting.base_model import open_base
-from ernie_vil_ft.exporting.blend import BlendPlan, ScoredSplit, replaceable_files, write_blend
-from ernie_vil_ft.formats.results.blend import BlendResult
+from ernie_vil_ft.exporting.blend import BlendPlan, ScoredSplit, open_base, replaceable_files, write_blend
+from ernie_vil_ft.formats.results.export import BlendResult
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 

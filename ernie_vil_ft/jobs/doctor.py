@@ -9,7 +9,7 @@ from ernie_vil_ft.core.errors import InputError
 from ernie_vil_ft.core.messages import phrase
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.formats.results.common import warned
-from ernie_vil_ft.formats.results.doctor import Card, DoctorResult
+from ernie_vil_ft.formats.results.training import Card, DoctorResult
 from ernie_vil_ft.jobs.self_test import require_self_test
 from ernie_vil_ft.system.devices import choose_device, gpu_problem, gpu_warnings
 from ernie_vil_ft.system.hardware import available_cores, dotted, gpus_of, visible_gpus

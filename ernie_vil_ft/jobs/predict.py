@@ -10,7 +10,7 @@ from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.prompts import split_labels
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import require_output_file
-from ernie_vil_ft.formats.predictions_table import write_predictions
+from ernie_vil_ft.formats.result_tables import write_predictions
 from ernie_vil_ft.formats.results.predictions import PredictResult
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import Picture, PictureSource, check_top, expand_folders, picture_sources

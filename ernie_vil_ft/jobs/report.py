@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import some
-from ernie_vil_ft.formats.results.report import ReportResult
+from ernie_vil_ft.formats.results.training import ReportResult
 from ernie_vil_ft.formats.run_folder import MODEL_CARD, REPORT, RESULTS, foreign_entries
-from ernie_vil_ft.report.run_report import write_report
+from ernie_vil_ft.report.reports import write_report
 
 
 def run_report(folder: Path) -> ReportResult:

@@ -11,9 +11,9 @@ from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.files.outputs import require_output_file
 from ernie_vil_ft.formats.index_file import Among
+from ernie_vil_ft.formats.result_tables import write_matches
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.index import QueryMatches, SearchManyResult, SearchResult
-from ernie_vil_ft.index.matches_table import write_matches
 from ernie_vil_ft.index.model_match import model_for_index, require_model_of
 from ernie_vil_ft.index.previews import page_previews
 from ernie_vil_ft.index.reader import IndexReader, LoadedIndex

@@ -46,7 +46,7 @@ def run_train(settings: dict[str, Any], observer: Observer) -> TrainResult:
 
     result = run_plan(plan, observer, started)
     if ranks.is_main and not plan.settings.test_only:
-        from ernie_vil_ft.report.run_report import write_report
+        from ernie_vil_ft.report.reports import write_report
 
         write_report(plan.output)
     return result

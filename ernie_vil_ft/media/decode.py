@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import io
+import re
 import struct
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
-from PIL import ExifTags, Image, ImageSequence, ImageStat
+from PIL import ExifTags, Image, ImageFile, ImageSequence, ImageStat
 
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.media.color import UnreadableProfile, flattened, in_srgb
-from ernie_vil_ft.media.opening import TRUNCATED, load_pixels, open_image
-from ernie_vil_ft.media.unreadable import UnreadableMedia, too_many_pixels
+from ernie_vil_ft.media.kinds import kind_of_content
+from ernie_vil_ft.media.unreadable import EMPTY_FILE, UnreadableMedia, too_many_pixels
 
 MAX_PIXELS = 250_000_000
 # Larger pictures are decoded one at a time, so that memory does not grow with the number of threads.
@@ -42,6 +45,15 @@ _DECODER_ERRORS = (
 )  # fmt: skip
 _UNREADABLE_EXIF = message("unreadable-exif", "its EXIF data is unreadable, so it was not rotated")
 _UNREADABLE_PROFILE = message("unreadable-color-profile", "its colour profile is unreadable, so it was taken as sRGB")
+
+TRUNCATED = message("image-truncated", "truncated: the file ends early")
+# Pillow opens more, but EPS for one would run Ghostscript on the user's file.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM")
+# What a plugin raises for a file that is not in its format.
+_OTHER_FORMAT_ERRORS = (SyntaxError, IndexError, TypeError, struct.error)
+# An item whose four-letter type is not ASCII. On such a file pi-heif 1.4 ends the process with a segmentation fault.
+_HEIF_ITEM_OF_BAD_TYPE = re.compile(rb"infe\x02\0\0.{5}.{0,3}[\x80-\xff]", re.DOTALL)
+_HTML_TAGS = (b"<html", b"<!doctype html", b"<head", b"<body")
 
 
 @dataclass(frozen=True)
@@ -216,3 +228,75 @@ def _has_junk_exif(image: Image.Image) -> bool:
         return True
     (offset,) = struct.unpack_from(byte_order + "I", block, 4)
     return block[offset : offset + 2] != b"\0\0"
+
+
+class _WatchedBytes(io.BytesIO):
+    """Notes whether anything tried to read past the end."""
+
+    ran_out = False
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        if size and not data:
+            self.ran_out = True
+        return data
+
+
+def open_image(data: bytes) -> ImageFile.ImageFile:
+    """Read a file's header, whatever its size in pixels. Raises UnreadableMedia if it is no image."""
+    if not data:
+        raise UnreadableMedia(EMPTY_FILE)
+    for plugin in _plugins_for(data):
+        try:
+            return plugin(_WatchedBytes(data), "")
+        except _OTHER_FORMAT_ERRORS:
+            continue
+    raise UnreadableMedia(_why_unidentified(data))
+
+
+def load_pixels(image: ImageFile.ImageFile) -> None:
+    """Decode an image from `open_image`. Raises UnreadableMedia or one of Pillow's errors if it is not whole."""
+    if image.format == "TIFF":
+        _allocate_tiff(image)
+    file = image.fp
+    if isinstance(file, _WatchedBytes):
+        file.ran_out = False
+    image.load()
+    if ImageFile.LOAD_TRUNCATED_IMAGES and isinstance(file, _WatchedBytes) and file.ran_out:
+        raise UnreadableMedia(TRUNCATED)
+
+
+def _plugins_for(data: bytes) -> Iterator[Any]:
+    Image.init()
+    start = data[:16]
+    is_iso_container = start[4:8] == b"ftyp"
+    if is_iso_container and "AVIF" not in Image.OPEN:
+        import pillow_avif  # noqa: F401  Before Pillow 11.3. Importing it registers it.
+    for name in _FORMATS:
+        if name in Image.OPEN:
+            plugin, accepts = Image.OPEN[name]
+            # A string in place of True says that this build lacks the codec.
+            if accepts is None or accepts(start) is True:
+                yield plugin
+    if is_iso_container and not _HEIF_ITEM_OF_BAD_TYPE.search(data):
+        from pi_heif import HeifImageFile
+
+        yield HeifImageFile
+
+
+def _allocate_tiff(image: Any) -> None:
+    """From Pillow 11, the TIFF plugin applies MAX_IMAGE_PIXELS again if it has to allocate the pixels itself."""
+    if hasattr(image, "_tile_size"):
+        image.im = Image.new(image.mode, image._tile_size, None).im
+
+
+def _why_unidentified(data: bytes) -> Message:
+    kind = kind_of_content(data[:12])
+    if kind == "image":
+        return message("image-header-damaged", "damaged: the header is cut short or corrupt")
+    if kind == "video":
+        return message("video-named-as-image", "a video, under an image's name")
+    start = data[:1024].lower()
+    if any(tag in start for tag in _HTML_TAGS):
+        return message("web-page-not-image", "a web page (HTML), not an image")
+    return message("not-an-image", "not an image in a known format")

@@ -15,7 +15,6 @@ from ernie_vil_ft.data.dataset import Dataset, find_dataset
 from ernie_vil_ft.data.sampler import BatchSampler, positive_mask
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
-from ernie_vil_ft.preflight.settings_checks import blaming
 from ernie_vil_ft.settings.defaults import DEFAULT_DATA_ROOT
 from ernie_vil_ft.settings.train import TrainSettings
 from ernie_vil_ft.tasks.registry import tasks_of
@@ -89,7 +88,7 @@ def _find_datasets(paths: Iterable[str], name: str, diagnostics: Diagnostics) ->
     """The datasets at the paths that the setting `name` holds."""
     found: list[Dataset] = []
     for path in paths:
-        with blaming(name, diagnostics):
+        with diagnostics.collecting(setting=name):
             dataset = find_dataset(Path(path), f"--{name}")
             if _identity(dataset) in map(_identity, found):
                 raise input_error(

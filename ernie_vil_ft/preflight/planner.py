@@ -24,7 +24,7 @@ from ernie_vil_ft.preflight.output_checks import check_base_is_spared, check_dis
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.resuming import check_continues, inherited_settings
 from ernie_vil_ft.preflight.schedule import resolve_schedule
-from ernie_vil_ft.preflight.settings_checks import blaming, check_flags, check_intervals, check_lowest_rate
+from ernie_vil_ft.preflight.settings_checks import check_flags, check_intervals, check_lowest_rate
 from ernie_vil_ft.preflight.tuning import check_tuned_parts, resolve_text_length, resolve_tune, with_tuning_defaults
 from ernie_vil_ft.settings.defaults import TINY
 from ernie_vil_ft.settings.merge import merge
@@ -105,7 +105,7 @@ def _plan(given: dict[str, Any], diagnostics: Diagnostics) -> Plan:
         with diagnostics.collecting():
             require_paddle()
     if settings.precision == "int8":
-        with blaming("precision", diagnostics):
+        with diagnostics.collecting(setting="precision"):
             require_quantizer()
     if is_tiny or (start.record and start.record.from_tiny):
         diagnostics.add_warnings([TINY_NOTICE])
@@ -170,7 +170,7 @@ def _find_start(settings: TrainSettings, test_only: bool) -> _Start:
         with diagnostics.collecting():
             model = ModelSource(str(checkpoint), open_model_folder(checkpoint))
     else:
-        with blaming("model_name_or_path", diagnostics):
+        with diagnostics.collecting(setting="model_name_or_path"):
             model = find_model(settings.model_name_or_path)
         if model and not test_only:
             check_base_is_spared(settings, model, diagnostics)

@@ -12,7 +12,7 @@ from typing import Any
 
 from ernie_vil_ft.files.spreadsheet import guarded
 from ernie_vil_ft.formats.manifest import AppliedCorrection
-from ernie_vil_ft.formats.results.audit import AuditIssue
+from ernie_vil_ft.formats.results.dataset import AuditIssue
 from ernie_vil_ft.report.pages import render_page, with_name
 
 

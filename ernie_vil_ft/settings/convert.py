@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
 from ernie_vil_ft.core.messages import message
+from ernie_vil_ft.core.names import Fit
 from ernie_vil_ft.core.prompts import DEFAULT_TEMPLATES
 from ernie_vil_ft.files.reading import is_encoding
 from ernie_vil_ft.settings.defaults import DEFAULT_FRAMES
@@ -30,7 +31,6 @@ Kind = Literal[
     "auto", "classes", "subfolders", "names", "table", "upstream", "list", "captions", "sidecars", "webdataset"
 ]
 Duplicates = Literal["near", "exact"]
-Fit = Literal["crop", "pad"]
 
 
 def encoding(value: Any) -> str:

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import ernie_vil_ft
-from ernie_vil_ft.api.index import Index
+from ernie_vil_ft.api.model import Index
 from ernie_vil_ft.core.observer import Observer
 from support import SAMPLE_DATA, command, command_refused, refused, write_text
 

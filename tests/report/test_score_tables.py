@@ -5,7 +5,7 @@ import pytest
 
 from ernie_vil_ft.formats.examples_file import read_examples
 from ernie_vil_ft.report.console.scores import compared
-from ernie_vil_ft.report.eval_report import write_evaluation_report
+from ernie_vil_ft.report.reports import write_evaluation_report
 from ernie_vil_ft.report.score_tables import metric_rows
 from ernie_vil_ft.tasks import registry
 

@@ -22,9 +22,15 @@ from ernie_vil_ft.files.names import folded
 from ernie_vil_ft.files.reading import read_text
 from ernie_vil_ft.files.walk import Parts
 from ernie_vil_ft.formats.manifest import MANIFEST_NAME
-from ernie_vil_ft.tables.columns import find_columns, names_meaning, names_media
+from ernie_vil_ft.tables.columns import (
+    find_columns,
+    first_split,
+    names_meaning,
+    names_media,
+    split_in_name,
+    split_meant,
+)
 from ernie_vil_ft.tables.media_paths import media_stem
-from ernie_vil_ft.tables.split_names import first_split, split_in_name, split_meant
 from ernie_vil_ft.tables.table import Table
 from ernie_vil_ft.tables.table_files import TABLE_SUFFIXES, open_tables, table_format
 

@@ -16,7 +16,7 @@ from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.files.walk import Parts
 from ernie_vil_ft.formats.manifest import Skipped
-from ernie_vil_ft.tables.split_names import first_split, split_in_name, split_meant
+from ernie_vil_ft.tables.columns import first_split, split_in_name, split_meant
 
 # What is left of cat.12, 007_cat or "red fox (3)" without its numbers.
 _NAME_BEFORE_NUMBER = re.compile(r"[\W\d_]*([^\W\d_](?:\D*[^\W\d_])?)[\W\d_]*")

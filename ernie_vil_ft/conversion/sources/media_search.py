@@ -17,8 +17,8 @@ from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.files.names import folded
 from ernie_vil_ft.formats.manifest import SPLITS
 from ernie_vil_ft.tables.cells import BadRow
+from ernie_vil_ft.tables.columns import split_in_name
 from ernie_vil_ft.tables.media_paths import IdIndex, MediaPaths, path_parts, require_path
-from ernie_vil_ft.tables.split_names import split_in_name
 
 _FROM_ELSEWHERE = re.compile(r"[/\\~]|\.\.|[A-Za-z]:[/\\]|file:")
 # Label Studio puts a random prefix before the name of each upload.

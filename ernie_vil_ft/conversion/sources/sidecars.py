@@ -15,7 +15,7 @@ from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.files.reading import decode_text, read_bytes, shared_encoding
 from ernie_vil_ft.files.walk import Parts
 from ernie_vil_ft.tables.cells import BadRow, captions_in
-from ernie_vil_ft.tables.split_names import first_split
+from ernie_vil_ft.tables.columns import first_split
 
 # Detection tools put "0 0.5 0.5 0.2 0.3" or "Car 10,20,50,60" in files of the same name.
 _BOX = re.compile(rb"\s*(\w+[\s,]+)?(-?[\d.]+(e-?\d+)?[\s,]+){3}-?[\d.]+")

@@ -21,8 +21,7 @@ from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES, is_video_name
 from ernie_vil_ft.tables.cells import BadRow, captions_in, cell_text, listed, texts_in, unpacked
-from ernie_vil_ft.tables.columns import Columns, check_chosen, find_columns, is_split_flag, warn_of_rivals
-from ernie_vil_ft.tables.split_names import split_meant
+from ernie_vil_ft.tables.columns import Columns, check_chosen, find_columns, is_split_flag, split_meant, warn_of_rivals
 from ernie_vil_ft.tables.table import Table, TableRow
 from ernie_vil_ft.tables.table_files import open_together
 

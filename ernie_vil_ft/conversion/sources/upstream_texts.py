@@ -23,9 +23,9 @@ from ernie_vil_ft.formats.manifest import Skipped, split_called
 from ernie_vil_ft.media.kinds import is_video_name
 from ernie_vil_ft.media.unreadable import MAX_FILE_BYTES, UnreadableMedia, read_range
 from ernie_vil_ft.tables.cells import BadRow, captions_in, ids_of
+from ernie_vil_ft.tables.columns import split_meant
 from ernie_vil_ft.tables.json_rows import json_rows
 from ernie_vil_ft.tables.media_paths import IdIndex, likely_reason
-from ernie_vil_ft.tables.split_names import split_meant
 from ernie_vil_ft.tables.table import TableRow, line_place
 
 TEXTS_NAME = re.compile(r"(.+)_texts\.jsonl", re.IGNORECASE)

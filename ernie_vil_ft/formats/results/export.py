@@ -1,4 +1,4 @@
-"""The result of `export`."""
+"""The results of `export` and `blend`."""
 
 from __future__ import annotations
 
@@ -51,3 +51,33 @@ class ExportResult(Int8Check, Warned):
     towers: list[TowerName]
     files: list[str]
     max_difference: TowerDifferences
+
+
+class BlendScore(TypedDict):
+    metric: str
+    score: float
+    samples: int
+
+
+class BlendScores(TypedDict, total=False):
+    validation: BlendScore
+    general: BlendScore
+
+
+class BlendRow(BlendScores):
+    ratio: float
+
+
+class BlendRecord(TypedDict):
+    """What blend.json holds."""
+
+    ratio: float
+    base: str
+    tuned: str
+    scores: list[BlendRow]
+
+
+class BlendResult(BlendRecord, Warned):
+    """The result of `blend`."""
+
+    output_dir: str

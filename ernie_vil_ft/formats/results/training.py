@@ -1,4 +1,4 @@
-"""The result of `train`."""
+"""The results of `train`, `report` and `doctor`."""
 
 from __future__ import annotations
 
@@ -90,3 +90,32 @@ class TrainResult(Warned, _SometimesInResult):
     verdict: Verdict | None
     history: list[HistoryEntry]
     speed: Speed | None
+
+
+class ReportResult(TypedDict):
+    """The result of `report`."""
+
+    report: str
+    model_card: str
+    verdict: Verdict | None
+
+
+class Card(TypedDict):
+    """One GPU."""
+
+    name: str
+    compute_capability: str
+    memory_bytes: int
+
+
+class DoctorResult(Warned):
+    """The result of `doctor`, for an install that works."""
+
+    versions: dict[str, str]
+    cores: int
+    gpus: int
+    cards: list[Card]
+    # The newest CUDA that the driver supports, and the one that the installed Paddle is built for.
+    driver_cuda: str | None
+    paddle_cuda: str | None
+    device: str

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.text import shell_command, shortened
-from ernie_vil_ft.formats.results.audit import AuditResult
-from ernie_vil_ft.formats.results.dataset import DatasetSummary, SamplePair
+from ernie_vil_ft.formats.results.dataset import AuditResult, DatasetSummary, SamplePair
 from ernie_vil_ft.report.console.tables import skipped_lines, table
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from ernie_vil_ft.core.messages import Message, message, phrase
 from ernie_vil_ft.core.text import shell_command
-from ernie_vil_ft.formats.results.blend import BlendResult, BlendRow, BlendScore
-from ernie_vil_ft.formats.results.export import ExportResult
+from ernie_vil_ft.formats.results.export import BlendResult, BlendRow, BlendScore, ExportResult
 from ernie_vil_ft.report.console.tables import table
 from ernie_vil_ft.tasks.registry import METRICS
 

@@ -1,12 +1,17 @@
-"""What `predict` prints."""
+"""What `predict`, `embed` and `search` print."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 from ernie_vil_ft.core.messages import counted, localized, message
+from ernie_vil_ft.formats.results.index import EmbedResult, Match, SearchManyResult, SearchResult
 from ernie_vil_ft.formats.results.predictions import Prediction, PredictResult, Sorted
 from ernie_vil_ft.report.console.tables import skipped_lines, table
+
+_MAX_FIELD_CHARACTERS = 100
 
 
 def predictions_summary(result: PredictResult, csv: Path | None = None) -> str:
@@ -62,3 +67,55 @@ def _sorted_lines(outcome: Sorted) -> list[str]:
     if not outcome["copied"]:
         return [summary.text]
     return [table(list(outcome["copied"].items())), summary.text]
+
+
+def embed_summary(result: EmbedResult) -> str:
+    """What was skipped, and what the index now holds."""
+    totals = message(
+        "embed-summary",
+        "{index} holds {vectors}: {encoded:,} encoded, {reused:,} reused, {removed:,} removed, {skipped:,} skipped.",
+        index=result["index"],
+        vectors=counted(result["rows"], "vector"),
+        encoded=result["encoded"],
+        reused=result["reused"],
+        removed=result["removed"],
+        skipped=len(result["skipped"]),
+    )
+    return "\n".join([*skipped_lines(result["skipped"]), str(totals)])
+
+
+def search_summary(result: SearchResult | SearchManyResult, html: Path | None, csv: Path | None) -> str:
+    """The matches, and the files that were written. Those of many queries are left to the CSV file, if there is one."""
+    lines = []
+    if "queries" in result:
+        many = cast(SearchManyResult, result)
+        if not csv:
+            for query in many["queries"]:
+                lines += [table([[query["query"]]]), _matches_table(query["results"]), ""]
+        lines += skipped_lines(many["skipped"])
+    else:
+        lines.append(_matches_table(result["results"]))
+    for path in filter(None, [html, csv]):
+        lines.append(str(message("search-wrote", "Wrote {path}.", path=path)))
+    return "\n".join(lines).rstrip()
+
+
+def _matches_table(matches: Sequence[Match]) -> str:
+    rows = [(f"{match['score']:6.3f}", _match_name(match), _match_fields(match)) for match in matches]
+    return table(rows, text_columns=3)
+
+
+def _match_name(match: Match) -> str:
+    if "text" in match:
+        place = message("match-line", "{path}, line {line}", path=match["path"], line=match["line"])
+        return f"{match['text']}  ({place})"
+    if match["path"].endswith(".arrow"):
+        return f"{match['path']} ({match['id']})"
+    return match["path"]
+
+
+def _match_fields(match: Match) -> str:
+    cells = "  ".join(f"{name}={value}" for name, value in match.get("fields", {}).items())
+    if len(cells) > _MAX_FIELD_CHARACTERS:
+        return cells[:_MAX_FIELD_CHARACTERS] + "…"
+    return cells

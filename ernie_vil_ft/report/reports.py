@@ -1,4 +1,4 @@
-"""report.html and the model card, from the files of a finished run alone."""
+"""report.html and the model card, from the files of a finished run alone, and the page of `eval --report`."""
 
 from __future__ import annotations
 
@@ -12,17 +12,18 @@ from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import message, phrase
 from ernie_vil_ft.evaluation.verdict import verdict_headline, verdict_text
 from ernie_vil_ft.files.json_files import read_json_object
-from ernie_vil_ft.formats.examples_file import read_examples, with_translations
+from ernie_vil_ft.formats.examples_file import Examples, read_examples, with_translations
 from ernie_vil_ft.formats.image_settings import read_image_settings
 from ernie_vil_ft.formats.model_folder import PREPROCESSOR
-from ernie_vil_ft.formats.results.report import ReportResult
+from ernie_vil_ft.formats.results.scores import BaselineResult, EvaluationResult, Scores
+from ernie_vil_ft.formats.results.training import ReportResult
 from ernie_vil_ft.formats.run_folder import MODEL_CARD, REPORT, RESULTS, TRAINER_STATE, checkpoints_in
 from ernie_vil_ft.formats.run_record import RunRecord
-from ernie_vil_ft.report.advice import steps_after_training, weak_classes
+from ernie_vil_ft.report.advice import steps_after_evaluation, steps_after_training, weak_classes
 from ernie_vil_ft.report.charts import Chart, Point, coverage_chart, step_chart
 from ernie_vil_ft.report.pages import write_page
 from ernie_vil_ft.report.score_tables import operating_points, score_tables
-from ernie_vil_ft.tasks.registry import METRICS, TASKS
+from ernie_vil_ft.tasks.registry import METRICS, TASKS, primary_task
 
 _COPY_AGAIN = message("copy-run-again", "copy the run's folder again.")
 
@@ -126,3 +127,43 @@ def _evaluations(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 def _curve(entries: Sequence[Mapping[str, Any]], key: str) -> list[Point]:
     return [(entry["step"], entry[key]) for entry in entries if key in entry]
+
+
+def write_evaluation_report(path: Path, result: EvaluationResult, examples: Examples, model: str) -> None:
+    """Write the page. Where the model was trained on some of the images, it shows the scores of the others."""
+    scores = result.get("unseen") or result
+    seen = result["seen_in_training"] or 0
+    baselines = result.get("baselines", [])
+    tables = score_tables(scores, _comparable_scores(baselines, scores))
+    curve = examples["precision_curve"]
+    write_page(
+        path,
+        "--report",
+        "evaluation.html",
+        model=model,
+        result=result,
+        scores=scores,
+        metric=primary_task(scores).metric,
+        seen=seen,
+        tables=tables,
+        baselines=baselines,
+        verdict_headline=verdict_headline,
+        weak=weak_classes(tables),
+        steps=steps_after_evaluation(result["samples"] - seen, result.get("verdict"), tables, curve),
+        names=examples["names"],
+        examples=examples,
+        coverage_chart=coverage_chart(curve),
+        operating_points=operating_points(curve),
+    )
+
+
+def _comparable_scores(baselines: Sequence[BaselineResult], scores: Scores) -> Mapping[str, Any]:
+    """The first baseline's scores on the same images as `scores`, or none: others must not stand beside them."""
+    if not baselines:
+        return {}
+    first = baselines[0]
+    own = first.get("unseen") or first["scores"]
+    # The verdict is on the images that neither model has seen, so three equal counts mean the same images.
+    if first["verdict"] and own["samples"] == scores["samples"] == first["verdict"]["samples"]:
+        return own
+    return {}
