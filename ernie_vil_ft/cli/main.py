@@ -8,21 +8,13 @@ import warnings
 import click
 
 from ernie_vil_ft import __version__
-from ernie_vil_ft.cli.audit import audit
-from ernie_vil_ft.cli.blend import blend
-from ernie_vil_ft.cli.convert import convert
-from ernie_vil_ft.cli.doctor import doctor
-from ernie_vil_ft.cli.embed import embed
-from ernie_vil_ft.cli.evaluate import evaluate
-from ernie_vil_ft.cli.export import export
-from ernie_vil_ft.cli.inspect import inspect
+from ernie_vil_ft.cli.datasets import audit, convert, inspect
+from ernie_vil_ft.cli.exporting import blend, export
 from ernie_vil_ft.cli.languages import add_language_flag, choose_language
-from ernie_vil_ft.cli.predict import predict
-from ernie_vil_ft.cli.report import report
-from ernie_vil_ft.cli.search import search
-from ernie_vil_ft.cli.serve import serve
+from ernie_vil_ft.cli.predicting import evaluate, predict, serve
+from ernie_vil_ft.cli.searching import embed, search
 from ernie_vil_ft.cli.terminal import prepare_streams
-from ernie_vil_ft.cli.train import train
+from ernie_vil_ft.cli.training import doctor, report, train
 
 
 @click.group(

@@ -1,4 +1,4 @@
-"""`ernie-ft search`."""
+"""The commands `embed` and `search`."""
 
 from __future__ import annotations
 
@@ -8,10 +8,55 @@ from typing import Any
 
 import click
 
-from ernie_vil_ft.cli.options import PATH, device_option, index_model_option
+from ernie_vil_ft.cli.options import PATH, device_option, index_model_option, output_option, precision_option
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.messages import phrase
+from ernie_vil_ft.core.names import Precision
 from ernie_vil_ft.settings.defaults import DEFAULT_INDEX
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=PATH, required=True)
+@output_option(DEFAULT_INDEX, "The index: a folder, or a file that ends in .arrow.")
+@index_model_option
+@click.option("--overwrite", is_flag=True, help="Replace the index, with ./output as the model unless one is named.")
+@click.option("--image-column", help="Index the pictures that this column of a table names, and not its texts.")
+@click.option("--image-dir", type=PATH, help="Where those pictures are: beside the table if left out.")
+@click.option("--encoding", help="The encoding of text files and tables, such as big5: found if left out.")
+@click.option("--image-features", type=PATH, help="Also write upstream's feature file of the images.")
+@click.option("--text-features", type=PATH, help="The same for the texts.")
+@precision_option
+@device_option
+@json_option
+def embed(
+    paths: tuple[Path, ...],
+    output: Path,
+    model: str | None,
+    precision: Precision | None,
+    device: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Encode images, videos or texts into an index to search.
+
+    PATHS are images, videos, folders of them, files of texts, or tables. Run it again, and only what changed is
+    encoded.
+    """
+
+    def job() -> Mapping[str, Any]:
+        from ernie_vil_ft.jobs.embed import EmbedOptions, model_for_embedding, run_embed
+        from ernie_vil_ft.report.console.predictions import embed_summary
+
+        terminal = Terminal()
+        options = EmbedOptions(**flags)
+        loaded = model_for_embedding(
+            output, options.overwrite, name=model, device=device, precision=precision, observer=terminal
+        )
+        result = run_embed(loaded, paths, output, options)
+        terminal.note(embed_summary(result))
+        return result
+
+    run_job(phrase("embed"), as_json, job)
 
 
 @click.command()
