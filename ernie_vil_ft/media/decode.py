@@ -1,4 +1,12 @@
-"""From the bytes of any image file, or from a PIL image, to an upright sRGB picture, or to the reason why not."""
+"""From the bytes of any image file, or from a PIL image, to an upright sRGB picture, or to the reason why not.
+
+Pillow's settings are global, so even a brief change would reach the other threads of the program around us. Instead:
+
+- `Image.open` applies MAX_IMAGE_PIXELS, which turns away a 200-megapixel phone photo, so we call the plugins
+  ourselves and apply our own limit.
+- The HEIF plugin is used without being registered.
+- Where the host set LOAD_TRUNCATED_IMAGES, a file that ends early is noticed from the reads.
+"""
 
 from __future__ import annotations
 
