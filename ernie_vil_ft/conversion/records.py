@@ -38,6 +38,8 @@ class Record(NamedTuple):
     captions: tuple[str, ...] = ()
     split: str | None = None
     place: str = ""
+    # What a table says it belongs to, such as a visit or a product. Empty where it says nothing.
+    group: str = ""
 
     @property
     def may_train(self) -> bool:
