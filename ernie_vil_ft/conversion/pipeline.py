@@ -18,7 +18,6 @@ from ernie_vil_ft.conversion.checks import (
 )
 from ernie_vil_ft.conversion.class_names import warn_of_codes
 from ernie_vil_ft.conversion.corrections import apply_corrections, read_corrections
-from ernie_vil_ft.conversion.dedup import duplicate_groups
 from ernie_vil_ft.conversion.earlier import (
     EarlierDataset,
     read_earlier,
@@ -47,6 +46,7 @@ from ernie_vil_ft.formats.manifest import (
     SplitContents,
 )
 from ernie_vil_ft.formats.results.dataset import CorrectionCounts, SamplePair
+from ernie_vil_ft.media.copies import copy_groups
 from ernie_vil_ft.settings.convert import READING_SETTINGS, ConvertSettings
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 from ernie_vil_ft.settings.readers import read_settings
@@ -188,7 +188,7 @@ def _group_copies(rows: Sequence[Staged], settings: ConvertSettings) -> dict[str
     perceptual_hashes = None
     if settings.duplicates == "near" and not settings.dry_run:
         perceptual_hashes = [row.perceptual_hash for row in rows]
-    return dict(zip(hashes, duplicate_groups(hashes, perceptual_hashes)))
+    return dict(zip(hashes, copy_groups(hashes, perceptual_hashes)))
 
 
 def _prompts(reading: Reading) -> Prompts:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from ernie_vil_ft.conversion.dedup import perceptual_hash
 from ernie_vil_ft.conversion.records import Fetch, Record, skipped_at
 from ernie_vil_ft.conversion.workspace import Workspace
 from ernie_vil_ft.core.messages import Message, message
@@ -19,6 +18,7 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.manifest import Skipped
+from ernie_vil_ft.media.copies import signature_of
 from ernie_vil_ft.media.decode import decode
 from ernie_vil_ft.media.stored import stored_bytes
 from ernie_vil_ft.media.unreadable import UnreadableMedia, open_regular_file, read_file
@@ -129,7 +129,7 @@ def _prepare_photo(record: Record, shorter_side: int | None) -> tuple[Staged, li
     row = Staged(
         record=record,
         image_hash=_hash(original),
-        perceptual_hash=perceptual_hash([decoded.picture]),
+        perceptual_hash=signature_of([decoded.picture]),
         crop_share=_crop_share(decoded.picture),
         faults=decoded.warnings,
     )
@@ -147,7 +147,7 @@ def _prepare_clip(record: Record, videos: VideoDecoder) -> tuple[Staged, list[by
     row = Staged(
         record=record,
         image_hash=sha256_of(record.media)[:_HASH_DIGITS],
-        perceptual_hash=perceptual_hash(thumbnails),
+        perceptual_hash=signature_of(thumbnails),
         crop_share=_crop_share(thumbnails[0]),
         faults=(clip.damage,) if clip.damage else (),
     )

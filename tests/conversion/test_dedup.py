@@ -7,8 +7,8 @@ import pytest
 from PIL import Image, ImageEnhance
 
 from ernie_vil_ft import convert
-from ernie_vil_ft.conversion import dedup
-from ernie_vil_ft.conversion.dedup import PATTERN_BYTES, TINT_BYTES, perceptual_hash
+from ernie_vil_ft.media import copies
+from ernie_vil_ft.media.copies import PATTERN_BYTES, TINT_BYTES, signature_of
 from support import ids_by_split, make_classes, picture, warned
 
 EDITS = {
@@ -61,7 +61,7 @@ def test_another_colour_or_a_flat_picture_is_no_copy():
     dark = grey.point(lambda value: 0)
     flats = [Image.new("RGB", (8, 8), (level,) * 3) for level in (100, 101)]
     pictures = [Image.merge("RGB", (grey, dark, dark)), Image.merge("RGB", (dark, grey, dark)), *flats]
-    assert dedup.duplicate_groups(list("abcd"), [perceptual_hash([one]) for one in pictures]) == list("abcd")
+    assert copies.copy_groups(list("abcd"), [signature_of([one]) for one in pictures]) == list("abcd")
 
 
 def test_the_search_finds_what_comparing_all_pairs_finds_with_far_fewer_comparisons(monkeypatch):
@@ -69,11 +69,11 @@ def test_the_search_finds_what_comparing_all_pairs_finds_with_far_fewer_comparis
     patterns = random.normal(0, 30, (1500, PATTERN_BYTES))
     patterns = np.r_[patterns, patterns[:300] + random.normal(0, 12, (300, PATTERN_BYTES))]
     table = np.c_[patterns.clip(-127, 127), np.zeros((1800, TINT_BYTES))].astype(np.int8)
-    expected = [int(dedup.are_alike(table, np.broadcast_to(row, table.shape)).argmax()) for row in table]
+    expected = [int(copies.are_alike(table, np.broadcast_to(row, table.shape)).argmax()) for row in table]
     assert len(set(expected)) < 1510
 
-    compared, plain = [], dedup.are_alike
-    monkeypatch.setattr(dedup, "are_alike", lambda one, other: compared.append(len(one)) or plain(one, other))
-    monkeypatch.setattr(dedup, "_CHUNK", 500)
-    assert dedup.duplicate_groups(list(range(1800)), [row.tobytes() for row in table]) == expected
+    compared, plain = [], copies.are_alike
+    monkeypatch.setattr(copies, "are_alike", lambda one, other: compared.append(len(one)) or plain(one, other))
+    monkeypatch.setattr(copies, "_CHUNK", 500)
+    assert copies.copy_groups(list(range(1800)), [row.tobytes() for row in table]) == expected
     assert sum(compared) < 300 * len(table)

@@ -14,6 +14,7 @@ _FREQUENCIES = 10
 _TINT_SIDE = 2
 PATTERN_BYTES = _FREQUENCIES**2
 TINT_BYTES = 2 * _TINT_SIDE**2
+SIGNATURE_BYTES = PATTERN_BYTES + TINT_BYTES
 _COSINES = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(_SIDE) + 0.5) / _SIDE).astype(np.float32)
 # Photos are mostly their coarsest light and shade. Weighting by frequency makes the detail count as well.
 _WEIGHTS = np.hypot(*np.indices((_FREQUENCIES, _FREQUENCIES))).astype(np.float32)
@@ -27,7 +28,7 @@ _KEY_BITS = 32
 _CHUNK = 16_384
 
 
-def perceptual_hash(pictures: Sequence[Image.Image]) -> bytes:
+def signature_of(pictures: Sequence[Image.Image]) -> bytes:
     """Describe a photo or a clip, in a way that survives resizing, recompression, small crops and brightening.
 
     Signed bytes: the pattern of light, which is all 0 for a flat picture, then the tint of each quarter.
@@ -45,15 +46,23 @@ def perceptual_hash(pictures: Sequence[Image.Image]) -> bytes:
     return np.concatenate([pattern, tint]).round().astype(np.int8).tobytes()
 
 
-def duplicate_groups(hashes: Sequence[str], perceptual_hashes: Sequence[bytes] | None) -> list[str]:
+def copy_groups(hashes: Sequence[str], signatures: Sequence[bytes] | None) -> list[str]:
     """For each picture, the smallest hash in its group. With no perceptual hashes, only equal files are grouped."""
-    if perceptual_hashes is None:
+    if signatures is None:
         return list(hashes)
-    distinct = dict(sorted(zip(hashes, perceptual_hashes)))
+    distinct = dict(sorted(zip(hashes, signatures)))
     table = np.frombuffer(b"".join(distinct.values()), np.int8).reshape(len(distinct), -1)
     ordered = list(distinct)
     group_of = {image_hash: ordered[root] for image_hash, root in zip(ordered, _link_alike(table))}
     return [group_of[image_hash] for image_hash in hashes]
+
+
+def has_copy_among(signatures: NDArray[np.uint8], known: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """For each row of `signatures`, whether it is a copy of some row of `known`."""
+    if not len(signatures) or not len(known):
+        return np.zeros(len(signatures), bool)
+    roots = np.array(_link_alike(np.concatenate([known, signatures]).view(np.int8)))
+    return roots[len(known) :] < len(known)
 
 
 def are_alike(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
