@@ -65,6 +65,7 @@ class ConvertSettings:
     caption_column: tuple[str, ...] = _reading(texts, "Its column of captions; repeatable.", ())
     label_column: str | None = _reading(text, "Its column of classes.")
     split_column: str | None = _reading(text, "Its column of splits.")
+    group_column: str | None = _reading(text, "Its column of groups, such as visits, that each stay in one split.")
     encoding: str | None = _reading(encoding, "Encoding of its text, such as big5: UTF-8, UTF-16 or GBK if left out.")
     frames: int = setting(integer(1, 256), "Frames to store of each video.", DEFAULT_FRAMES)
     video_timeout: float = setting(positive, "Seconds after which a video is given up.", 60)
@@ -89,7 +90,7 @@ class ConvertSettings:
     def columns(self) -> dict[str, tuple[str, ...]]:
         """The columns that were named, by role."""
         columns: dict[str, tuple[str, ...]] = {}
-        for role in ("image", "video", "label", "split"):
+        for role in ("image", "video", "label", "split", "group"):
             if name := getattr(self, f"{role}_column"):
                 columns[role] = (name,)
         if self.caption_column:

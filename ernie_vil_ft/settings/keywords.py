@@ -22,6 +22,7 @@ class ReadingKeywords(TypedDict, total=False):
     caption_column: str | Sequence[str] | None
     label_column: str | None
     split_column: str | None
+    group_column: str | None
     encoding: str | None
     class_names: PathLike | None
     max_skipped: float | str | None

@@ -6,6 +6,7 @@ import ast
 import json
 import math
 import re
+import unicodedata
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +18,8 @@ MAX_CAPTION_CHARACTERS = 10_000
 _SPREADSHEET_ERRORS = frozenset(
     {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}
 )
+# What people and programs write for "not known".
+_NO_GROUP = frozenset({"-", "--", "—", "/", "?", "n/a", "nan", "none", "null", "unknown", "无", "暂无", "未知"})
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _WRITTEN_LIST = re.compile(r"""\[['"].*['"]\]""", re.DOTALL)
 
@@ -84,6 +87,13 @@ def captions_in(*cells: Any) -> tuple[str, ...]:
             )
         )
     return captions
+
+
+def groups_in(cell: Any) -> tuple[str, ...]:
+    """The groups that a cell names, whatever their letter case. They are text, so 007 is not 7."""
+    values = [value for value in listed(unpacked(cell)) if str(value).strip() not in _SPREADSHEET_ERRORS]
+    groups = (unicodedata.normalize("NFKC", text).casefold() for text in texts_in(values))
+    return tuple(group for group in groups if group not in _NO_GROUP)
 
 
 def ids_of(row: TableRow) -> list[str]:

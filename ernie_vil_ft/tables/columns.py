@@ -22,6 +22,10 @@ _USUAL_NAMES = {
     "描述 图片描述 文本 文字 说明 字幕 title 标题",
     "label": "label labels class classname labelname category 类别 分类 标签 类名 类别名称",
     "split": "split subset partition set 划分 数据集 集合",
+    # The product that a photo shows. A style comes before its colours and sizes.
+    "group": "spu spuid styleid stylecode 款号 productid productcode productno productnumber itemid itemcode itemno "
+    "itemnumber goodsid articleid 商品编号 商品编码 商品id 商品货号 产品编号 产品编码 产品id 货号 "
+    "sku skuid skucode sku编号 sku编码 asin barcode gtin ean upc 条码 条形码 商品条码",
 }
 # Names that often mean something else. They count only where a table has no usual name for the media, or none
 # for the meaning.
@@ -53,6 +57,7 @@ class Columns:
     captions: tuple[str, ...]
     label: str | None
     split: str | None
+    group: str | None
 
     @property
     def media(self) -> list[str]:
@@ -67,12 +72,12 @@ class Columns:
     @property
     def used(self) -> set[str]:
         """Every column that has a role."""
-        return {name for name in (*self.media, *self.captions, self.label, self.split) if name}
+        return {name for name in (*self.media, *self.captions, self.label, self.split, self.group) if name}
 
 
 def plain_name(name: str) -> str:
     """A column's name without case, spaces or punctuation."""
-    return re.sub(r"[\s_\-#*:]", "", unicodedata.normalize("NFKC", name)).lower()
+    return re.sub(r"[\s_\-#*:.]", "", unicodedata.normalize("NFKC", name)).lower()
 
 
 def media_columns(names: Sequence[str], chosen: Chosen) -> list[str]:
@@ -128,7 +133,12 @@ def find_columns(names: Sequence[str], chosen: Chosen) -> Columns:
         captions = captions[:1] + _numbered_captions(names)
     best = {role: next(iter(columns), None) for role, columns in found.items()}
     return Columns(
-        image=best["image"], video=best["video"], captions=tuple(captions), label=best["label"], split=best["split"]
+        image=best["image"],
+        video=best["video"],
+        captions=tuple(captions),
+        label=best["label"],
+        split=best["split"],
+        group=best["group"],
     )
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -48,14 +48,16 @@ def adapt(table: Table, chosen: Chosen) -> Adapted:
         return Adapted(table)
     head = [row.cells for row in islice(table.rows, _ROWS_LOOKED_AT) if not row.fault]
     if len(head) == 1 and _objects(head[0].get("images")) and _objects(head[0].get("annotations")):
-        return Adapted(_coco(table, head[0]), message("layout-coco", "COCO annotations"))
+        return Adapted(_coco(table, head[0], chosen), message("layout-coco", "COCO annotations"))
     if any(_objects(cells.get("sentences")) for cells in head):
         layout = message("layout-karpathy", "Karpathy's captions and splits")
-        return Adapted(_reshaped(table, ["image", "caption", "split"], _karpathy), layout)
+        columns = ["image", "caption", "split", *_group_column(head, chosen)]
+        return Adapted(_reshaped(table, columns, _karpathy), layout)
     if _is_label_studio(table, head):
         layout = message("layout-label-studio", "a Label Studio export")
         reshape = partial(_label_studio, table.name)
-        return Adapted(_reshaped(table, ["image", "caption", "label"], reshape), layout)
+        columns = ["image", "caption", "label", *_group_column(map(_task_inputs, head), chosen)]
+        return Adapted(_reshaped(table, columns, reshape), layout)
     if not names_meaning(table.columns, chosen) and _is_dialogue(table):
         layout = message("layout-dialogues", "dialogues, with the assistant's first turn as the caption")
         columns = [*table.columns, "caption"]
@@ -81,6 +83,12 @@ def _reshaped(table: Table, columns: list[str], reshape: Callable[[Cells], Cells
     return replace(table, columns=columns, rows=StreamedRows(rows))
 
 
+def _group_column(rows: Iterable[Cells], chosen: Chosen) -> list[str]:
+    """The key of `rows` that holds their groups, if one does."""
+    group = find_columns(list(dict.fromkeys(chain.from_iterable(rows))), chosen).group
+    return [group] if group else []
+
+
 def _objects(value: Any) -> list[Cells]:
     """The objects in a JSON array. Anything else has none."""
     if not isinstance(value, list):
@@ -101,10 +109,10 @@ def _unannotated() -> Message:
     return message("not-annotated", "it has no annotation")
 
 
-def _coco(table: Table, document: Cells) -> Table:
+def _coco(table: Table, document: Cells, chosen: Chosen) -> Table:
     """Captions, or classes as iNaturalist gives them, are listed apart from the images that they name by id."""
     names = {str(category.get("id")): category.get("name") for category in _objects(document.get("categories"))}
-    files = {str(image.get("id")): image.get("file_name") for image in _objects(document["images"])}
+    files = {str(image.get("id")): image for image in _objects(document["images"])}
     annotations = _objects(document["annotations"])
     has_captions = any("caption" in annotation for annotation in annotations)
     if not has_captions and any({"bbox", "segmentation", "segments_info"} & set(item) for item in annotations):
@@ -120,17 +128,18 @@ def _coco(table: Table, document: Cells) -> Table:
         if image_id not in files:
             fault = message("unknown-coco-id", 'no entry of "images" has the id {image_id}', image_id=image_id)
             rows.append(TableRow(place, {}, fault, number))
-        elif image_id in values:
-            rows.append(TableRow(place, {"image": files[image_id], column: values[image_id]}, None, number))
-        else:
-            rows.append(TableRow(place, {"image": files[image_id], LEFT_OUT: _unannotated()}, None, number))
-    return replace(table, columns=["image", column], rows=rows)
+            continue
+        cells = {**files[image_id], "image": files[image_id].get("file_name"), column: values.get(image_id)}
+        if image_id not in values:
+            cells[LEFT_OUT] = _unannotated()
+        rows.append(TableRow(place, cells, None, number))
+    return replace(table, columns=["image", column, *_group_column(files.values(), chosen)], rows=rows)
 
 
 def _karpathy(cells: Cells) -> Cells:
     path = "/".join(str(cells[key]) for key in ("filepath", "filename") if cells.get(key))
     captions = [sentence.get("raw") for sentence in _objects(cells.get("sentences"))]
-    return {"image": path, "caption": captions, "split": cells.get("split")}
+    return {**cells, "image": path, "caption": captions}
 
 
 def _is_dialogue(table: Table) -> bool:
@@ -161,12 +170,8 @@ def _is_label_studio(table: Table, head: list[Cells]) -> bool:
 
 def _label_studio(table_name: str, cells: Cells) -> Cells:
     """A task of the full export, or a row of the short one, as JSON or as CSV."""
-    if isinstance(cells.get("data"), dict):
-        inputs = cells["data"]
-        values = _full_results(cells)
-    else:
-        inputs = cells
-        values = _short_results(cells)
+    inputs = _task_inputs(cells)
+    values = _short_results(cells) if inputs is cells else _full_results(cells)
     controls = set(chain.from_iterable(values))
     if controls & _SHAPES and "choices" not in controls:
         raise _detection_error(table_name)
@@ -178,10 +183,17 @@ def _label_studio(table_name: str, cells: Cells) -> Cells:
         captions += listed(value.get("text", []))
     paths = [_served_path(value) for value in inputs.values() if isinstance(value, str)]
     path = next((path for path in paths if path.lower().endswith(tuple(MEDIA_SUFFIXES))), None)
-    reshaped: Cells = {"image": path, "label": labels, "caption": captions}
+    reshaped: Cells = {**inputs, "image": path, "label": labels, "caption": captions}
     if not any(labels + captions):
         reshaped[LEFT_OUT] = _unannotated()
     return reshaped
+
+
+def _task_inputs(cells: Cells) -> Cells:
+    """What was imported for a task. The short export has it among the results."""
+    if isinstance(cells.get("data"), dict):
+        return cells["data"]
+    return cells
 
 
 def _full_results(task: Cells) -> list[Cells]:
@@ -227,7 +239,7 @@ def _one_hot_classes(table: Table, head: list[Cells], chosen: Chosen) -> list[st
     if label_columns(table.columns, chosen):
         return []
     columns = find_columns(table.columns, chosen)
-    taken = {"", *columns.media, columns.split}
+    taken = {"", *columns.media, columns.split, columns.group}
     classes = [column for column in table.columns if column not in taken and not is_split_flag(column)]
     classes = [column for column in classes if _holds_bits([cells.get(column) for cells in head])]
     with_a_class = [cells for cells in head if any(_number(cells.get(column)) == 1 for column in classes)]

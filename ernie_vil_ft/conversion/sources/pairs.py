@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -30,6 +30,8 @@ class Pairs:
         # A picture's captions usually follow one another.
         self._real_path = lru_cache(maxsize=16)(os.path.realpath)
         self._id_counts: Counter[str] = Counter()
+        # Each group that was joined to another, with that other.
+        self._joined_to: dict[str, str] = {}
 
     def skip(self, name: str, reason: Message, place: str) -> None:
         """Record a line that cannot be used. `name` is the file that it names, if any."""
@@ -42,6 +44,13 @@ class Pairs:
     def note_annotations(self, path: Path) -> None:
         """Record that a file was read as annotations."""
         self.listing.annotations.add(os.path.realpath(path))
+
+    def join_groups(self, groups: Sequence[str]) -> str:
+        """Make one group of those that share a picture, and return its name. Empty if there are none."""
+        names = {self._group_called(group) for group in groups if group}
+        first = min(names, default="")
+        self._joined_to.update(dict.fromkeys(names - {first}, first))
+        return first
 
     def add_embedded(self, record: Record, key: Hashable) -> None:
         """Add a picture that lies inside another file, and is known by `key`. Such files often repeat a name."""
@@ -69,6 +78,9 @@ class Pairs:
         listing = self.listing
         for key, captions in self._captions.items():
             self._records[key] = self._records[key]._replace(captions=tuple(captions))
+        for key, record in self._records.items():
+            if record.group in self._joined_to:
+                self._records[key] = record._replace(group=self._group_called(record.group))
         listing.records = list(self._records.values())
         for record in listing.records:
             if record.label is not None:
@@ -85,8 +97,19 @@ class Pairs:
         _warn_of_double_listings(listing, diagnostics)
         return listing
 
+    def _group_called(self, group: str) -> str:
+        joined = []
+        while group in self._joined_to:
+            joined.append(group)
+            group = self._joined_to[group]
+        self._joined_to.update(dict.fromkeys(joined, group))  # So that a long chain is followed once.
+        return group
+
     def _merge(self, key: Hashable, record: Record) -> None:
         first = self._records[key]
+        if first.group != record.group:
+            first = first._replace(group=self.join_groups([first.group, record.group]))
+            self._records[key] = first
         if key not in self._captions:
             self._captions[key] = dict.fromkeys(first.captions)
         self._captions[key].update(dict.fromkeys(record.captions))

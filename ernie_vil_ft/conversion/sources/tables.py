@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES, is_video_name
-from ernie_vil_ft.tables.cells import BadRow, captions_in, cell_text, listed, texts_in, unpacked
+from ernie_vil_ft.tables.cells import BadRow, captions_in, cell_text, groups_in, listed, texts_in, unpacked
 from ernie_vil_ft.tables.columns import Columns, check_chosen, find_columns, is_split_flag, split_meant, warn_of_rivals
 from ernie_vil_ft.tables.table import Table, TableRow
 from ernie_vil_ft.tables.table_files import open_together
@@ -58,6 +59,8 @@ def read_tables(files: Mapping[Path, str | None], source: Source, contents: Cont
     pairs.listing.description = message("layouts", "{layouts}", layouts=some(descriptions, separator="; "))
     _warn_of_unannotated(pairs.listing, source)
     listing = pairs.finish(contents, source.diagnostics)
+    if not source.settings.group_column and _are_groups_the_classes(listing.records):
+        listing.records = [record._replace(group="") for record in listing.records]
     if finder:
         finder.advise(listing)
     return listing
@@ -147,7 +150,9 @@ class _RowReader:
         if not captions and not labels:
             raise BadRow(message("row-without-meaning", "the row has no caption or label"))
         split = _split(cell_text(_cell(row, self.columns.split)) or self.split)
-        return Record("", Path(), label=next(iter(labels), None), captions=captions, split=split, place=row.place)
+        group = self.pairs.join_groups(groups_in(_cell(row, self.columns.group)))
+        label = next(iter(labels), None)
+        return Record("", Path(), label=label, captions=captions, split=split, place=row.place, group=group)
 
     def _add_media(self, media: Any, template: Record, row: TableRow) -> None:
         data = _embedded_bytes(media)
@@ -221,6 +226,15 @@ def _lacking_columns(table: Table, columns: Columns, path: Path, source: Source)
     )
 
 
+def _are_groups_the_classes(records: Sequence[Record]) -> bool:
+    """Whether most classes are one product each. Its id then names the class, and no class could be held out."""
+    groups = defaultdict(set)
+    for record in records:
+        if record.label is not None and record.group:
+            groups[record.label].add(record.group)
+    return 2 * sum(len(found) == 1 for found in groups.values()) > len(groups)
+
+
 def _holds_splits(rows: Sequence[TableRow], column: str) -> bool:
     cells = [row.cells[column] for row in rows if row.cells.get(column)]
     splits = [cell for cell in cells if isinstance(cell, str) and len(cell) < 30 and split_meant(cell)]
@@ -251,6 +265,8 @@ def _description(layout: Message | None, columns: Columns) -> Message:
         roles.append(message("role-label", 'label "{column}"', column=columns.label))
     if columns.split:
         roles.append(message("role-split", 'split "{column}"', column=columns.split))
+    if columns.group:
+        roles.append(message("role-group", 'group "{column}"', column=columns.group))
     return message("layout-table-with", "a table, with {roles}", roles=some(roles))
 
 
