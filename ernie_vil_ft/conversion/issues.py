@@ -29,8 +29,8 @@ def find_copies(rows: Sequence[Staged], groups: Sequence[str], diagnostics: Diag
     if leaks:
         diagnostics.warning(
             "leak",
-            "Leak: {count} duplicated in another split, which flatters the scores: {pairs}. "
-            "Remove one of each pair that findings.csv lists.",
+            "Leak: {count} duplicated in another split: {pairs}. "
+            "Held-out copies of training images are left out of the scores. findings.csv lists all pairs.",
             count=counted(len(leaks), "held-out image"),
             pairs=some(leaks, separator="; "),
         )
@@ -38,7 +38,8 @@ def find_copies(rows: Sequence[Staged], groups: Sequence[str], diagnostics: Diag
     if conflicts:
         diagnostics.warning(
             "picture-in-two-classes",
-            "One picture is filed under two classes: {pairs}. Remove the wrong one of each pair in findings.csv.",
+            "One picture seems to be filed under two classes: {pairs}. Look at each pair in findings.csv, and correct "
+            "any class that is wrong. Keep both if they differ in a way that matters, such as a detail or a direction.",
             pairs=some(conflicts, separator="; "),
         )
     duplicates = [issue for issue in issues if issue.finding == "duplicate"]
@@ -46,7 +47,7 @@ def find_copies(rows: Sequence[Staged], groups: Sequence[str], diagnostics: Diag
         diagnostics.warning(
             "duplicates-kept",
             "{count} kept, each in the same split as its original, such as {pair}. "
-            "To count each picture once, remove those that findings.csv lists.",
+            "None needs to be removed. findings.csv lists all pairs.",
             count=counted(len(duplicates), "exact or near duplicate"),
             pair=_with_splits(duplicates[0]),
         )

@@ -1,116 +1,298 @@
-"""Groups exact and near copies of a picture by a perceptual hash, without comparing all pairs."""
+"""Recognises a picture that was resized, re-saved, made a little darker or brighter, mirrored or turned.
+
+A signature is a tiny thumbnail. A search proposes the few signatures nearest to each one, without comparing all pairs,
+and `are_copies` then checks each proposal cell by cell. Likeness of outline is not enough: on white, all shoes have it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-_SIDE = 32
-_FREQUENCIES = 10
-_TINT_SIDE = 2
-PATTERN_BYTES = _FREQUENCIES**2
-TINT_BYTES = 2 * _TINT_SIDE**2
-SIGNATURE_BYTES = PATTERN_BYTES + TINT_BYTES
-_COSINES = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(_SIDE) + 0.5) / _SIDE).astype(np.float32)
-# Photos are mostly their coarsest light and shade. Weighting by frequency makes the detail count as well.
-_WEIGHTS = np.hypot(*np.indices((_FREQUENCIES, _FREQUENCIES))).astype(np.float32)
-_FLAT = 200
+Signatures = NDArray[np.uint8]
+_Floats = NDArray[np.float32]
+_Rows = NDArray[np.intp]
 
-_LEAST_CORRELATION = 0.88
-_MOST_TINT_GAP = 16
-_ROUNDS = 32
-_NEIGHBOURS = 8
+_LUMA_SIDE = 13
+_CHROMA_SIDE = 6
+_LUMA_BYTES = _LUMA_SIDE**2
+_CELL_BYTES = _LUMA_BYTES + 2 * _CHROMA_SIDE**2
+SIGNATURE_BYTES = _CELL_BYTES + 1
+_REDUCING_GAP = 16
+
+# Brightness and colour are in levels of 0 to 255, and contrast is the standard deviation of the cells' brightness.
+# scripts/measure_copies.py shows what a change to these limits finds and what it flags.
+_LEAST_CONTRAST = 2
+_LUMA_NOISE = 0.8
+_LUMA_NOISE_PER_CONTRAST = 0.03
+_LUMA_NOISE_PER_BRIGHTENING = 0.13
+_LUMA_NOISE_PER_ZOOM = 0.8
+_WORST_CELL_RATIO = 6
+_ROUNDING = 2
+_MOST_OFFSET = 24
+_MOST_GAIN = 0.27
+_MOST_TONE_SHIFT_OF_A_CROP = 0.35
+_MOST_ZOOM = 0.05
+_CHROMA_NOISE = 3.5
+_CHROMA_NOISE_PER_SATURATION = 0.08
+# JPEG's errors do not average out in a cell of a few pixels. They fall with the area, from these at this side.
+_TINY_SIDE = 20
+_TINY_LUMA_NOISE = 2
+_TINY_CHROMA_NOISE = 12
+# Brightening by this many levels can bleach a pale colour altogether.
+_BLEACHING_SHIFT = 60
+_MOST_CHROMA_PER_SHIFT = 0.6
+
+_FREQUENCIES = 9
+_ROUNDS = 10
 _KEY_BITS = 32
-_CHUNK = 16_384
+_BLOCK = 512
+_PROPOSALS = 4
+_LEAST_SIMILARITY = 0.85
+_CHUNK = 4096
 
 
 def signature_of(pictures: Sequence[Image.Image]) -> bytes:
-    """Describe a photo or a clip, in a way that survives resizing, recompression, small crops and brightening.
+    """Describe a photo, or the frames of a clip.
 
-    Signed bytes: the pattern of light, which is all 0 for a flat picture, then the tint of each quarter.
+    The bytes are the Y plane of a thumbnail, Cb and Cr of a smaller one, and the shorter side in pixels, up to 255.
     """
-    thumbnails = [picture.resize((_SIDE, _SIDE), Image.Resampling.BOX).convert("YCbCr") for picture in pictures]
-    planes = np.mean([np.asarray(thumbnail) for thumbnail in thumbnails], axis=0, dtype=np.float32)
-    pattern = (_COSINES @ planes[..., 0] @ _COSINES.T * _WEIGHTS).ravel()
-    peak = np.abs(pattern).max()
-    gain = 0
-    if peak > _FLAT:
-        gain = 127 / peak
-    pattern = pattern * gain
-    block = _SIDE // _TINT_SIDE
-    tint = planes[..., 1:].reshape(_TINT_SIDE, block, _TINT_SIDE, block, 2).mean(axis=(1, 3)).ravel() - 128
-    return np.concatenate([pattern, tint]).round().astype(np.int8).tobytes()
+    luma = _mean_planes(pictures, _LUMA_SIDE)[:1]
+    chroma = _mean_planes(pictures, _CHROMA_SIDE)[1:]
+    shorter_side = min(*pictures[0].size, 255)
+    return luma.tobytes() + chroma.tobytes() + bytes([shorter_side])
 
 
 def copy_groups(hashes: Sequence[str], signatures: Sequence[bytes] | None) -> list[str]:
-    """For each picture, the smallest hash in its group. With no perceptual hashes, only equal files are grouped."""
-    if signatures is None:
+    """For each picture, the hash of its group's representative. With no signatures, only equal files are grouped.
+
+    Each member is a copy of the representative itself, so small differences never add up along a chain.
+    """
+    if not signatures:
         return list(hashes)
     distinct = dict(sorted(zip(hashes, signatures)))
-    table = np.frombuffer(b"".join(distinct.values()), np.int8).reshape(len(distinct), -1)
+    table = np.frombuffer(b"".join(distinct.values()), np.uint8).reshape(-1, SIGNATURE_BYTES)
+    representatives = _merge_groups(table, _representatives(table))
     ordered = list(distinct)
-    group_of = {image_hash: ordered[root] for image_hash, root in zip(ordered, _link_alike(table))}
+    group_of = {image_hash: ordered[row] for image_hash, row in zip(ordered, representatives)}
     return [group_of[image_hash] for image_hash in hashes]
 
 
-def has_copy_among(signatures: NDArray[np.uint8], known: NDArray[np.uint8]) -> NDArray[np.bool_]:
+def has_copy_among(signatures: Signatures, known: Signatures) -> NDArray[np.bool_]:
     """For each row of `signatures`, whether it is a copy of some row of `known`."""
     if not len(signatures) or not len(known):
         return np.zeros(len(signatures), bool)
-    roots = np.array(_link_alike(np.concatenate([known, signatures]).view(np.int8)))
-    return roots[len(known) :] < len(known)
+    return (_find_originals(signatures, known, earlier_only=False) >= 0).any(axis=1)
 
 
-def are_alike(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
-    """Whether the pictures are copies, row by row, for two tables of perceptual hashes."""
-    first_patterns = first[:, :PATTERN_BYTES].astype(np.float32)
-    second_patterns = second[:, :PATTERN_BYTES].astype(np.float32)
-    norms = np.sqrt(_row_products(first_patterns, first_patterns) * _row_products(second_patterns, second_patterns))
-    is_correlated = _row_products(first_patterns, second_patterns) > _LEAST_CORRELATION * norms
-    tint_gaps = np.abs(first[:, PATTERN_BYTES:].astype(np.int16) - second[:, PATTERN_BYTES:]).max(axis=1)
-    return is_correlated & (tint_gaps <= _MOST_TINT_GAP)
+def are_copies(first: Signatures, second: Signatures) -> NDArray[np.bool_]:
+    """Whether the pictures are copies, row by row. A flat picture has nothing to be recognised by, so it is no copy."""
+    tininess = (_TINY_SIDE / np.minimum(first[:, -1], second[:, -1]).clip(min=_TINY_SIDE)) ** 2
+    one = first[:, :_CELL_BYTES].astype(np.float32)
+    other = _turned_to_match(second[:, :_CELL_BYTES].astype(np.float32), one)
+    is_darker = one[:, :_LUMA_BYTES].sum(axis=1, keepdims=True) <= other[:, :_LUMA_BYTES].sum(axis=1, keepdims=True)
+    # Brightening clips the highlights, so only the darker picture can explain the other.
+    dark_luma, dark_chroma = np.hsplit(np.where(is_darker, one, other), [_LUMA_BYTES])
+    light_luma, light_chroma = np.hsplit(np.where(is_darker, other, one), [_LUMA_BYTES])
+
+    tone_shift, zoom_shift = _fit_edits(dark_luma, light_luma)
+    is_slight = (np.abs(tone_shift) <= np.maximum(_MOST_OFFSET, _MOST_GAIN * dark_luma)).all(axis=1)
+    most_shift = np.abs(tone_shift).max(axis=1)
+    contrast = np.minimum(dark_luma.std(axis=1), light_luma.std(axis=1))
+
+    # Clipping and cropping happen inside the cells, so the fit is rough. Allowing for both at once would let in
+    # other products of the same outline: a brightened copy is nowhere darker, and a cropped one keeps its tones.
+    is_brightened = (light_luma >= dark_luma - _ROUNDING).all(axis=1)
+    is_cropped = ~is_brightened & (most_shift < _MOST_TONE_SHIFT_OF_A_CROP * contrast)
+    noise = _LUMA_NOISE + _LUMA_NOISE_PER_CONTRAST * contrast + _TINY_LUMA_NOISE * tininess
+    noise += is_brightened * _LUMA_NOISE_PER_BRIGHTENING * np.minimum(most_shift, contrast)
+    noise += is_cropped * _LUMA_NOISE_PER_ZOOM * zoom_shift.std(axis=1)
+
+    unexplained = light_luma - dark_luma - tone_shift - zoom_shift
+    matches_overall = unexplained.std(axis=1) <= noise
+    matches_everywhere = np.abs(unexplained).max(axis=1) <= _WORST_CELL_RATIO * noise
+
+    matches_in_colour = _match_in_colour(dark_chroma, light_chroma, most_shift, tininess)
+    return (contrast >= _LEAST_CONTRAST) & is_slight & matches_overall & matches_everywhere & matches_in_colour
 
 
-def _row_products(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    return np.einsum("ij,ij->i", first, second)
+def _mean_planes(pictures: Sequence[Image.Image], side: int) -> NDArray[np.uint8]:
+    thumbnails = []
+    for picture in pictures:
+        thumbnail = picture.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=_REDUCING_GAP)
+        thumbnails.append(np.asarray(thumbnail.convert("YCbCr")))
+    return np.mean(thumbnails, axis=0).round().astype(np.uint8).transpose(2, 0, 1)
 
 
-def _link_alike(table: NDArray[np.int8]) -> list[int]:
-    """The first row of each row's group, by locality-sensitive hashing and union-find.
+def _symmetries() -> _Rows:
+    """For each of the square's 8 symmetries, the order in which it puts the cells of a signature."""
+    luma = np.arange(_LUMA_BYTES).reshape(1, _LUMA_SIDE, _LUMA_SIDE)
+    chroma = np.arange(_LUMA_BYTES, _CELL_BYTES).reshape(2, _CHROMA_SIDE, _CHROMA_SIDE)
+    orders = []
+    for planes in ((luma, chroma), (luma[..., ::-1], chroma[..., ::-1])):
+        for turns in range(4):
+            orders.append(np.concatenate([np.rot90(plane, turns, axes=(1, 2)).ravel() for plane in planes]))
+    return np.array(orders)
 
-    Each round sorts the pictures by which side of some random planes they lie on, and compares only neighbours.
-    Alike pictures lie on the same side of most planes, so in some round they are almost sure to meet.
+
+_SYMMETRIES = _symmetries()
+
+
+def _turned_to_match(rows: _Floats, targets: _Floats) -> _Floats:
+    turned = rows[:, _SYMMETRIES]
+    best = np.einsum("nsb,nb->ns", turned, targets).argmax(axis=1)
+    return turned[np.arange(len(rows)), best]
+
+
+def _fit_edits(dark: _Floats, light: _Floats) -> tuple[_Floats, _Floats]:
+    """What a tone curve, and a thin crop of the edges, add to each cell of `dark` to come closest to `light`."""
+    slope_down, slope_across = np.gradient(dark.reshape(-1, _LUMA_SIDE, _LUMA_SIDE), axis=(1, 2))
+    from_centre = np.arange(_LUMA_SIDE) - (_LUMA_SIDE - 1) / 2
+    per_zoom = (slope_down * from_centre[:, None] + slope_across * from_centre).reshape(dark.shape)
+    level = dark / 128 - 1
+    terms = np.stack([np.ones_like(level), level, level * level, level * level * level, per_zoom], axis=2)
+    transposed = terms.transpose(0, 2, 1)
+    # The ridge keeps the system solvable for a picture with few distinct levels.
+    ridge = 1e-3 * np.eye(terms.shape[2])
+    weights = np.linalg.solve(transposed @ terms + ridge, transposed @ (light - dark)[..., None])
+    tone_shift = (terms[..., :-1] @ weights[:, :-1])[..., 0]
+    return tone_shift, per_zoom * weights[:, -1].clip(-_MOST_ZOOM, _MOST_ZOOM)
+
+
+def _match_in_colour(dark: _Floats, light: _Floats, tone_shift: _Floats, tininess: _Floats) -> NDArray[np.bool_]:
+    """A change of brightness moves a colour in proportion to its saturation, and leaves grey as it is."""
+    dark = dark.reshape(-1, 2, _CHROMA_SIDE**2) - 128
+    light = light.reshape(dark.shape) - 128
+    saturation = np.linalg.norm(dark, axis=1)
+    per_shift = np.minimum(saturation / _BLEACHING_SHIFT, _MOST_CHROMA_PER_SHIFT)
+    noise = _CHROMA_NOISE + _CHROMA_NOISE_PER_SATURATION * saturation + _TINY_CHROMA_NOISE * tininess[:, None]
+    allowed = noise + per_shift * tone_shift[:, None]
+    return (np.linalg.norm(light - dark, axis=1) <= allowed).all(axis=1)
+
+
+def _representatives(table: Signatures) -> _Rows:
+    """Each row joins the group of one of its copies, if it is also a copy of that group's representative.
+
+    Rows with more copies go first: a darker and a brighter copy may both match their original, but not each other.
     """
-    parents = np.arange(len(table))
+    originals = _find_originals(table, table, earlier_only=True)
+    copies_of = defaultdict(list)
+    for row, original in zip(np.nonzero(originals >= 0)[0].tolist(), originals[originals >= 0].tolist()):
+        copies_of[row].append(original)
+        copies_of[original].append(row)
+    placed: dict[int, int] = {}
+    for row in sorted(copies_of, key=lambda row: (-len(copies_of[row]), row)):
+        placed[row] = row
+        for candidate in sorted({placed[copy] for copy in copies_of[row] if copy in placed}):
+            if candidate in copies_of[row] or are_copies(table[[row]], table[[candidate]])[0]:
+                placed[row] = candidate
+                break
+    return np.array([placed.get(row, row) for row in range(len(table))])
 
-    def root(index: int) -> int:
-        while parents[index] != index:
-            parents[index] = parents[parents[index]]
-            index = parents[index]
-        return index
 
+def _merge_groups(table: Signatures, representatives: _Rows) -> _Rows:
+    """Rejoin a group that the search split, as it does one that is larger than a block."""
+    members = np.flatnonzero(representatives != np.arange(len(table)))
+    if not len(members):
+        return representatives
+    leaders = np.unique(representatives)
+    merged_into = np.arange(len(table))
+    merged_into[leaders] = leaders[_representatives(table[leaders])]
+    moved = members[merged_into[representatives[members]] != representatives[members]]
+    fits = _are_copies_at(table, moved, table, merged_into[representatives[moved]])
+    kept_apart = representatives[moved[~fits]]
+    merged_into[kept_apart] = kept_apart
+    return merged_into[representatives]
+
+
+def _are_copies_at(first: Signatures, first_rows: _Rows, second: Signatures, second_rows: _Rows) -> NDArray[np.bool_]:
+    verdicts = np.zeros(len(first_rows), bool)
+    for chunk in _chunks(len(first_rows)):
+        verdicts[chunk] = are_copies(first[first_rows[chunk]], second[second_rows[chunk]])
+    return verdicts
+
+
+def _find_originals(signatures: Signatures, known: Signatures, earlier_only: bool) -> _Rows:
+    """For each signature, a few rows of `known` of which it is a copy, padded with -1."""
+    features = _features(signatures)
+    known_features = features if known is signatures else _features(known)
+    nearest = np.full((len(signatures), _PROPOSALS), -1)
+    similarities = np.full(nearest.shape, _LEAST_SIMILARITY, np.float32)
+    for rows, block in _blocks(features, known_features):
+        scores = features[rows] @ known_features[block].T
+        if earlier_only:
+            scores[block >= rows[:, None]] = -1
+        for _ in range(_PROPOSALS):
+            columns = scores.argmax(axis=1)
+            best = scores[np.arange(len(rows)), columns]
+            scores[np.arange(len(rows)), columns] = -1
+            weakest = similarities[rows].argmin(axis=1)
+            is_new = (nearest[rows] != block[columns, None]).all(axis=1)
+            is_better = is_new & (best > similarities[rows, weakest])
+            places = (rows[is_better], weakest[is_better])
+            nearest[places] = block[columns[is_better]]
+            similarities[places] = best[is_better]
+
+    is_proposed = nearest >= 0
+    proposed = nearest[is_proposed]
+    is_copy = _are_copies_at(signatures, np.nonzero(is_proposed)[0], known, proposed)
+    nearest[is_proposed] = np.where(is_copy, proposed, -1)
+    return nearest
+
+
+def _features(signatures: Signatures) -> _Floats:
+    """Unit vectors of cosine frequencies and colours, which are the same for a picture however it is turned."""
+    frequencies = np.arange(_FREQUENCIES)
+    cosines = np.cos(np.pi * np.outer(frequencies, np.arange(_LUMA_SIDE) + 0.5) / _LUMA_SIDE)
+    # Photos are mostly their coarsest light and shade. Weighting by frequency makes the detail count as well.
+    weights = np.hypot(frequencies[:, None], frequencies)
+    features = []
+    for chunk in _chunks(len(signatures)):
+        luma, chroma = np.hsplit(signatures[chunk, :_CELL_BYTES].astype(np.float32), [_LUMA_BYTES])
+        # Mirroring changes only the signs of frequencies, and turning also transposes them.
+        strengths = np.abs(cosines @ luma.reshape(-1, _LUMA_SIDE, _LUMA_SIDE) @ cosines.T) * weights
+        transposed = strengths.transpose(0, 2, 1)
+        pattern = np.triu(np.maximum(strengths, transposed)) + np.tril(np.minimum(strengths, transposed), -1)
+        colour = (chroma.reshape(len(chroma), 2, -1) - 128).sum(axis=2)
+        vectors = np.hstack([pattern.reshape(len(luma), -1), colour]).astype(np.float32)
+        features.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1))
+    return np.concatenate(features)
+
+
+def _blocks(features: _Floats, known: _Floats) -> Iterator[tuple[_Rows, _Rows]]:
+    """Rows of `features`, each time with a block of the known rows that may be near them.
+
+    Each round sorts by which side of some random planes a vector lies on. Near vectors lie on the same side of most
+    planes, so in some round they are almost sure to share a block. A small set is one block, compared in full.
+    """
+    if len(known) <= _BLOCK * _ROUNDS:
+        for chunk in _chunks(len(features), _BLOCK):
+            yield np.arange(chunk.start, chunk.stop), np.arange(len(known))
+        return
     random = np.random.default_rng(0)
+    centre = known.mean(axis=0)
     for _ in range(_ROUNDS):
-        planes = random.normal(size=(PATTERN_BYTES, _KEY_BITS)).astype(np.float32)
-        order = _order_by_sides(table, planes)
-        for start in range(0, len(table), _CHUNK):
-            indices = order[start : start + _CHUNK + _NEIGHBOURS]
-            rows = table[indices]
-            for gap in range(1, min(_NEIGHBOURS + 1, len(indices))):
-                is_apart = parents[indices[:-gap]] != parents[indices[gap:]]
-                for position in np.flatnonzero(are_alike(rows[:-gap], rows[gap:]) & is_apart):
-                    roots = (root(indices[position]), root(indices[position + gap]))
-                    parents[max(roots)] = min(roots)
-    return [root(index) for index in range(len(table))]
+        planes = random.normal(size=(known.shape[1], _KEY_BITS)).astype(np.float32)
+        keys = _keys(features, planes, centre)
+        known_keys = _keys(known, planes, centre)
+        known_order = np.argsort(known_keys, kind="stable")
+        block_of = np.searchsorted(known_keys[known_order], keys).clip(max=len(known) - 1) // _BLOCK
+        order = np.argsort(block_of, kind="stable")
+        numbers, starts = np.unique(block_of[order], return_index=True)
+        for number, rows in zip(numbers, np.split(order, starts[1:])):
+            block = known_order[number * _BLOCK : (number + 1) * _BLOCK]
+            for chunk in _chunks(len(rows)):
+                yield rows[chunk], block
 
 
-def _order_by_sides(table: NDArray[np.int8], planes: NDArray[np.float32]) -> NDArray[np.intp]:
-    sides = []
-    for start in range(0, len(table), _CHUNK):
-        patterns = table[start : start + _CHUNK, :PATTERN_BYTES]
-        sides.append(np.packbits(patterns @ planes > 0, axis=1))
-    return np.argsort(np.concatenate(sides).view(">u4").ravel(), kind="stable")
+def _keys(features: _Floats, planes: _Floats, centre: _Floats) -> NDArray[np.uint32]:
+    return np.packbits(features @ planes > centre @ planes, axis=1).view(">u4").ravel().astype(np.uint32)
+
+
+def _chunks(count: int, size: int = _CHUNK) -> Iterator[slice]:
+    for start in range(0, count, size):
+        yield slice(start, min(start + size, count))

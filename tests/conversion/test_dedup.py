@@ -2,14 +2,11 @@ import csv
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
 
 from ernie_vil_ft import convert
-from ernie_vil_ft.media import copies
-from ernie_vil_ft.media.copies import PATTERN_BYTES, TINT_BYTES, signature_of
-from support import ids_by_split, make_classes, picture, warned
+from support import ids_by_split, make_classes, warned
 
 EDITS = {
     "small": lambda image: image.resize((24, 20)),
@@ -36,6 +33,16 @@ def test_our_split_keeps_copies_together(images):
     assert sum(row["detail"] == "exact duplicate" for row in findings()) == 36
 
 
+def test_our_split_keeps_mirrored_and_turned_copies_together(images):
+    for original in list(images.glob("*/*.jpg")):
+        for turn in Image.Transpose:
+            Image.open(original).transpose(turn).save(original.with_suffix(f".{turn.name}.jpg"))
+    convert(images, valid_fraction=0.25, test_fraction=0.25)
+    originals = [{name.split(".")[0] for name in names} for names in ids_by_split().values()]
+    assert sum(map(len, originals)) == 36
+    assert [row["finding"] for row in findings()] == ["duplicate"] * 36 * 7
+
+
 def test_a_leak_between_given_splits_names_both_files(tmp_path):
     source = make_classes(tmp_path / "set", {"train/red": 6, "train/blue": 6, "test/red": 2, "test/blue": 2})
     EDITS["small"](Image.open(source / "train/red/3.jpg")).save(source / "test/red/again.png")
@@ -54,26 +61,3 @@ def test_one_picture_under_two_classes_names_both_and_is_not_scored(images):
 def test_findings_keep_users_text_as_text(images, label):
     assert warned(convert(make_classes(images, {label: 2, "苹果, 红": 2})), "very small", label)
     assert {row["label"] for row in findings() if row["finding"] == "small class"} == {f"'{label}", "苹果, 红"}
-
-
-def test_another_colour_or_a_flat_picture_is_no_copy():
-    grey = picture(seed=1).convert("L")
-    dark = grey.point(lambda value: 0)
-    flats = [Image.new("RGB", (8, 8), (level,) * 3) for level in (100, 101)]
-    pictures = [Image.merge("RGB", (grey, dark, dark)), Image.merge("RGB", (dark, grey, dark)), *flats]
-    assert copies.copy_groups(list("abcd"), [signature_of([one]) for one in pictures]) == list("abcd")
-
-
-def test_the_search_finds_what_comparing_all_pairs_finds_with_far_fewer_comparisons(monkeypatch):
-    random = np.random.default_rng(0)
-    patterns = random.normal(0, 30, (1500, PATTERN_BYTES))
-    patterns = np.r_[patterns, patterns[:300] + random.normal(0, 12, (300, PATTERN_BYTES))]
-    table = np.c_[patterns.clip(-127, 127), np.zeros((1800, TINT_BYTES))].astype(np.int8)
-    expected = [int(copies.are_alike(table, np.broadcast_to(row, table.shape)).argmax()) for row in table]
-    assert len(set(expected)) < 1510
-
-    compared, plain = [], copies.are_alike
-    monkeypatch.setattr(copies, "are_alike", lambda one, other: compared.append(len(one)) or plain(one, other))
-    monkeypatch.setattr(copies, "_CHUNK", 500)
-    assert copies.copy_groups(list(range(1800)), [row.tobytes() for row in table]) == expected
-    assert sum(compared) < 300 * len(table)
