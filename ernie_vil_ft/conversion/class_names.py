@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from ernie_vil_ft.conversion.records import Listing
 from ernie_vil_ft.conversion.sense import require_short_label
-from ernie_vil_ft.core.errors import Diagnostics, input_error
+from ernie_vil_ft.conversion.source import Source
+from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import Message, message, some
 from ernie_vil_ft.core.prompts import ClassPrompts, name_from_label
 from ernie_vil_ft.core.text import shortened
@@ -62,6 +66,58 @@ def read_class_names(
     return names
 
 
+def merge_spellings(listing: Listing, source: Source) -> None:
+    """Make one class of the labels that the model reads alike, such as cat, CAT and ｃａｔ, under the commonest."""
+    alike = defaultdict(list)
+    for label in listing.class_places:
+        # A lone A beside a is a letter, whose case is its meaning.
+        if len(label) > 1 or not label.isascii():
+            alike[as_read(name_from_label(label))].append(label)
+    clashes = [labels for labels in alike.values() if len(labels) > 1]
+    if not clashes:
+        return
+    names = _given_names(listing, source)
+    uses = Counter(record.label for record in listing.records)
+    merged: dict[Any, str] = {}
+    for labels in clashes:
+        if len({names[label] for label in labels if label in names}) < 2:
+            kept = max(labels, key=lambda label: (label in names, uses[label], label == as_read(label), label))
+            merged.update({label: kept for label in labels if label != kept})
+    if not merged:
+        return
+    listing.records = [record._replace(label=merged.get(record.label, record.label)) for record in listing.records]
+    issues = []
+    for issue in listing.issues:
+        label = merged.get(issue.label, issue.label)
+        other_label = merged.get(issue.other_label, issue.other_label)
+        if issue.finding != "listed under two classes" or label != other_label:
+            issues.append(issue._replace(label=label, other_label=other_label))
+    listing.issues = issues
+    for label in merged:
+        del listing.class_places[label]
+    source.diagnostics.warning(
+        "spellings-merged",
+        "These labels read alike, so they are one class: {pairs}. To keep two apart, name both with --class-names.",
+        pairs=some(f'"{label}" = "{kept}"' for label, kept in merged.items()),
+    )
+
+
+def as_read(name: str) -> str:
+    """A name as the tokenizer sees it, without letter case, width or invisible characters."""
+    visible = "".join(letter for letter in name if unicodedata.category(letter) != "Cf")
+    return " ".join(unicodedata.normalize("NFKC", visible).lower().split())
+
+
+def _given_names(listing: Listing, source: Source) -> dict[str, str]:
+    names = dict(listing.class_names)
+    settings = source.settings
+    if settings.class_names:
+        with suppress(InputError):  # It is reported when the classes are named.
+            path = Path(settings.class_names)
+            names.update(read_class_names(path, listing.class_places, settings.encoding, Diagnostics()))
+    return names
+
+
 def name_classes(
     labels: Sequence[str], names: Mapping[str, str], templates: Sequence[str], diagnostics: Diagnostics
 ) -> tuple[ClassPrompts, ...]:
@@ -71,7 +127,7 @@ def name_classes(
     for label in labels:
         name = names.get(label) or name_from_label(label)
         classes.append(ClassPrompts.from_templates(label, name, templates))
-        namesakes[unicodedata.normalize("NFKC", name).lower()].append(label)  # The tokenizer lower-cases.
+        namesakes[as_read(name)].append(label)
     clashes = [(name, same) for name, same in namesakes.items() if len(same) > 1]
     for name, same in clashes[:_MOST_CLASHES_SHOWN]:
         diagnostics.error(

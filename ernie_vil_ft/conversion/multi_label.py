@@ -18,7 +18,8 @@ from ernie_vil_ft.settings.convert import DEFAULT_MAX_SKIPPED
 
 _PUNCTUATION = re.compile(r"\s*[,;|，；、｜\n]\s*")
 # These also stand inside single names: "orange juice", "salt & pepper".
-_JOINERS = re.compile(r"\s*[/+&]\s*|\s+")
+_SIGNS = re.compile(r"\s*[/+&\\／＋＆]\s*")
+_SIGNS_AND_SPACES = re.compile(rf"{_SIGNS.pattern}|\s+")
 _NUMBERS = re.compile(r"\[?\d+([,;|\s]+\d+)+\]?")
 
 
@@ -88,12 +89,16 @@ def _joined_labels(listing: Listing, is_forced: bool) -> dict[str, list[str]]:
     for label, parts in parts_of.items():
         if _are_classes(parts, labels):
             joined[label] = parts
-        elif is_folder or is_forced:
+        elif is_forced:
+            continue
+        elif _are_classes(_SIGNS.split(label), labels):
+            joined[label] = _SIGNS.split(label)
+        elif is_folder:
             continue
         elif _NUMBERS.fullmatch(label):
             joined[label] = re.findall(r"\d+", label)
-        elif _are_classes(_JOINERS.split(label), labels):
-            joined[label] = _JOINERS.split(label)
+        elif _are_classes(_SIGNS_AND_SPACES.split(label), labels):
+            joined[label] = _SIGNS_AND_SPACES.split(label)
         elif len(parts) > 1:
             has_a_class = any(part in labels for part in parts)
             all_recur = all(uses[part] > 1 for part in parts)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from ernie_vil_ft.conversion.class_names import name_classes, read_class_names
+from ernie_vil_ft.conversion.class_names import merge_spellings, name_classes, read_class_names
 from ernie_vil_ft.conversion.multi_label import settle_several_labels
 from ernie_vil_ft.conversion.records import Listing, with_reasons
 from ernie_vil_ft.conversion.sense import (
@@ -37,6 +37,7 @@ def read_source(source: Source, observer: Observer) -> Reading:
     def checked_listing(opened: Source) -> Listing:
         listing = list_source(opened)
         check_label_lengths(listing)
+        merge_spellings(listing, opened)
         settle_several_labels(listing, opened)
         check_classes(listing, opened)
         return listing

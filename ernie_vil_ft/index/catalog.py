@@ -20,6 +20,7 @@ from ernie_vil_ft.tables.columns import check_chosen, media_columns
 from ernie_vil_ft.tables.media_paths import MediaPaths
 from ernie_vil_ft.tables.table import TableRow
 from ernie_vil_ft.tables.table_files import open_tables
+from ernie_vil_ft.tables.workbooks import require_no_pasted_pictures
 
 MAX_FIELD_CHARACTERS = 100_000
 
@@ -42,6 +43,7 @@ def read_catalog(
     media_paths = MediaPaths(path.parent, image_dir, path.parent)
     missing = []
     for table in open_tables(path, chosen, encoding, diagnostics):
+        require_no_pasted_pictures(table)
         check_chosen(table.columns, chosen, table.name)
         column = media_columns(table.columns, chosen)[0]
         for row in table.rows:

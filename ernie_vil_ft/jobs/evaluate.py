@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ernie_vil_ft.conversion.class_names import as_read
 from ernie_vil_ft.conversion.pipeline import convert_for_evaluation
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import some
 from ernie_vil_ft.core.names import Precision
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.core.prompts import ClassPrompts, name_from_label
 from ernie_vil_ft.data.dataset import find_dataset
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.evaluation.baselines import Benchmark, evaluate_model
@@ -180,9 +181,14 @@ def convert_source(
 
 
 def _with_trained_classes(split: Split, trained: Sequence[ClassPrompts]) -> Split:
-    """A folder that has a trained class's label, or its name, is that class."""
+    """A folder that has a trained class's label, or its name, in any spelling, is that class."""
     known = {image_class.name: image_class for image_class in trained}
     known.update({image_class.label: image_class for image_class in trained})
+    alike = {as_read(name_from_label(name)): image_class for name, image_class in known.items()}
+    for image_class in split.classes:
+        spelling = as_read(name_from_label(image_class.label))
+        if spelling in alike:
+            known.setdefault(image_class.label, alike[spelling])
     as_converted = {image_class.label: image_class for image_class in split.classes}
     samples = []
     for sample in split.samples:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.files.json_files import read_json_object
+from ernie_vil_ft.tables.cells import Unlabelled
 from ernie_vil_ft.tables.table import StreamedRows, Table, TableRow, row_place
 
 _ROWS_AT_ONCE = 32
@@ -124,7 +125,8 @@ def _rows(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> I
 def _named(index: Any, names: list[str]) -> Any:
     if isinstance(index, list):
         return [_named(item, names) for item in index]
-    # `datasets` writes -1 for "no label".
+    if index == -1:  # What `datasets` writes for "no label".
+        return Unlabelled()
     if isinstance(index, int) and 0 <= index < len(names):
         return names[index]
     return None
@@ -135,9 +137,22 @@ def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
     described: dict[str, Any] = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     class_names = {}
     for column, feature in described.get("info", {}).get("features", {}).items():
-        # Its versions describe a list as [feature] or as {"feature": feature}.
-        if isinstance(feature, list) and feature:
-            feature = feature[0]
-        if isinstance(feature, dict) and (names := feature.get("feature", feature).get("names")):
+        # The schema's description outlives a change of the column, such as to the names themselves.
+        if column in schema.names and _holds_integers(schema.field(column).type) and (names := _names_of(feature)):
             class_names[column] = names
     return class_names
+
+
+def _holds_integers(kind: pa.DataType) -> bool:
+    while hasattr(kind, "value_type"):
+        kind = kind.value_type
+    return pa.types.is_integer(kind)
+
+
+def _names_of(feature: Any) -> list[str]:
+    # Its versions describe a list as [feature] or as {"feature": feature}.
+    if isinstance(feature, list) and feature:
+        return _names_of(feature[0])
+    if not isinstance(feature, dict):
+        return []
+    return feature.get("names") or _names_of(feature.get("feature"))

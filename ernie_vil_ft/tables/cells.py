@@ -24,6 +24,10 @@ _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _WRITTEN_LIST = re.compile(r"""\[['"].*['"]\]""", re.DOTALL)
 
 
+class Unlabelled(str):
+    """The empty text of a cell that says outright that its row has no label."""
+
+
 class BadRow(Exception):
     """A row cannot be used, and `reason` says why."""
 

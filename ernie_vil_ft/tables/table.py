@@ -34,6 +34,8 @@ class Table:
     columns: list[str]
     rows: Iterable[TableRow]
     sheet: str = ""
+    # Its pictures are in the sheet itself, where they cannot be read, and no column names their files.
+    has_pasted_pictures: bool = False
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,6 @@ def test_a_class_may_be_called_train(tmp_path):
         ),
         ({"photos/red": 3, "photos/blue": 3}, "ernie-ft convert"),
         ({"train/red": 3, "train/blue": 3, "val/green": 1}, "it has images in valid, but none in train"),
-        ({"Red": 3, "red_": 3}, "could not tell them apart"),
     ],
 )
 def test_layouts_that_cannot_be_right_are_refused(tmp_path, counts, words):

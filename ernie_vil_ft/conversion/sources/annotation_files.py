@@ -214,6 +214,8 @@ class AnnotationFiles:
         """A column that is merely called "id" counts only if its values find files."""
         chosen = self._source.settings.columns
         columns = find_columns(table.columns, chosen)
+        if table.has_pasted_pictures and not self._contents.media:
+            return True  # Reading it says why it cannot be used.
         if not columns.media:
             return False
         names = written_names(first_rows(table), columns.media[0])

@@ -6,6 +6,7 @@ import dataclasses
 import os
 import re
 import shutil
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from ernie_vil_ft.conversion.source import Source, warn_of_guessed_names
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Text
 from ernie_vil_ft.core.text import shortened, sized
-from ernie_vil_ft.files.names import readable_names
+from ernie_vil_ft.files.names import are_stray_letters, readable_names
 from ernie_vil_ft.files.outputs import DISK_FULL
 from ernie_vil_ft.files.walk import MAX_FOLDER_DEPTH, Parts, is_clutter, too_deep
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES
@@ -27,6 +28,7 @@ MAX_RATIO = 100
 MAX_BYTES_AT_ANY_RATIO = 64 << 20
 MAX_ENTRIES = 2_000_000
 _UTF8_FLAG = 0x800
+_UNICODE_PATH_FIELD = 0x7075
 _LEAVES_FOLDER = re.compile(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)|\0")
 Value = TypeVar("Value")
 
@@ -123,21 +125,47 @@ def _require_within_limits(archive: Path, entries: Sequence[zipfile.ZipInfo], fo
         )
 
 
-def _entry_paths(archive: Path, entries: Sequence[zipfile.ZipInfo], source: Source) -> list[Parts]:
-    # zipfile reads a name that is not marked as UTF-8 in the code page of DOS. This gets its bytes back.
+def _entry_names(entries: Sequence[zipfile.ZipInfo], source: Source) -> list[str]:
     names = []
+    unmarked = []
     for entry in entries:
-        name = entry.orig_filename
-        if not entry.flag_bits & _UTF8_FLAG:
-            name = name.encode("cp437").decode("utf-8", "surrogateescape")
+        name = _marked_name(entry)
+        if name is None:
+            name = _name_bytes(entry).decode("utf-8", "surrogateescape")
+            unmarked.append(name)
         names.append(name)
-    unmarked = [name for name, entry in zip(names, entries) if not entry.flag_bits & _UTF8_FLAG]
-    decoded = readable_names(unmarked, source.settings.encoding)
-    if not source.settings.encoding:
+    encoding = source.settings.encoding
+    # macOS leaves UTF-8 unmarked, and Chinese Windows GBK. Short names can be valid as both.
+    decoded = readable_names(unmarked, encoding or ("gb18030" if are_stray_letters(unmarked) else None))
+    if not encoding:
         warn_of_guessed_names(decoded.values(), source.diagnostics)
+    return [decoded.get(name, name) for name in names]
+
+
+def _name_bytes(entry: zipfile.ZipInfo) -> bytes:
+    """zipfile reads a name that is not marked as UTF-8 in the code page of DOS. This gets its bytes back."""
+    return entry.orig_filename.encode("cp437")
+
+
+def _marked_name(entry: zipfile.ZipInfo) -> str | None:
+    """The name, if the zip says that it is Unicode: by a flag, or in the field that WinRAR and Info-ZIP add."""
+    if entry.flag_bits & _UTF8_FLAG:
+        return entry.orig_filename
+    # The field starts with its version, and the checksum of the name that it was written for.
+    start = struct.pack("<BL", 1, zlib.crc32(_name_bytes(entry)))
+    extra = entry.extra
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        content = extra[4 : 4 + size]
+        if kind == _UNICODE_PATH_FIELD and content.startswith(start):
+            return content[len(start) :].decode() or None
+        extra = extra[4 + size :]
+    return None
+
+
+def _entry_paths(archive: Path, entries: Sequence[zipfile.ZipInfo], source: Source) -> list[Parts]:
     paths = []
-    for name in names:
-        name = decoded.get(name, name)
+    for name in _entry_names(entries, source):
         parts = tuple(part for part in re.split(r"[/\\]", name) if part not in ("", "."))
         if _LEAVES_FOLDER.search(name) or any(Path(part).drive for part in parts):
             raise input_error(

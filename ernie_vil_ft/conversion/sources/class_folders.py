@@ -22,6 +22,9 @@ from ernie_vil_ft.tables.columns import first_split, split_in_name, split_meant
 _NAME_BEFORE_NUMBER = re.compile(r"[\W\d_]*([^\W\d_](?:\D*[^\W\d_])?)[\W\d_]*")
 # Where `predict --sort-into` puts the photos that it gives no class.
 _UNSORTED_FOLDERS = ("_unsure", "_unknown")
+# Where CVAT, Roboflow, FiftyOne and people put those that nobody has labelled.
+_UNLABELLED_FOLDER = re.compile(r"_?(no[_ -]?label|un(labell?ed|tagged|annotated))|未标[注记]|待标注", re.IGNORECASE)
+_LABELLED_FOLDER = re.compile(r"((with|has)[_ -]?)?label(l?ed)?|tagged", re.IGNORECASE)
 
 
 class _Position(NamedTuple):
@@ -73,6 +76,7 @@ def read_class_folders(source: Source, contents: Contents) -> Listing:
             "layout-classes-under", "class folders under {splits}", splits=some(layout.splits)
         )
     positions = {parts: layout.position(tree.readable(parts)) for parts in [(), *tree.folders]}
+    positions = _without_unlabelled(positions)
     for parts, position in positions.items():
         is_class_folder = position.label is not None and not position.below
         if is_class_folder and (position.label not in listing.class_places or position.split == "train"):
@@ -92,7 +96,7 @@ def read_subfolders(source: Source, contents: Contents) -> Listing:
         if folders and folders[0] not in _UNSORTED_FOLDERS:
             positions[parts] = _Position(_label(folders[-1]), first_split(folders[:-1]))
     listing = Listing("subfolders", message("layout-subfolders", "class folders, the innermost ones"))
-    _add_records(listing, positions, source, contents)
+    _add_records(listing, _without_unlabelled(positions), source, contents)
     return listing
 
 
@@ -108,6 +112,15 @@ def read_file_names(source: Source, contents: Contents) -> Listing:
     listing = Listing("names", message("layout-names", "classes in the names of the files"))
     _add_records(listing, positions, source, contents)
     return listing
+
+
+def _without_unlabelled(positions: dict[Parts, _Position]) -> dict[Parts, _Position]:
+    """no_label/ is no class, unless it stands beside with_label/, as in a check of bottles."""
+    labels = {position.label for position in positions.values() if position.label}
+    if any(map(_LABELLED_FOLDER.fullmatch, labels)):
+        return positions
+    unlabelled = set(filter(_UNLABELLED_FOLDER.fullmatch, labels))
+    return {parts: _Position() if position.label in unlabelled else position for parts, position in positions.items()}
 
 
 def _label(name: str) -> str:

@@ -10,6 +10,7 @@ from ernie_vil_ft.conversion.source import Contents, Source
 from ernie_vil_ft.conversion.sources.annotation_files import AnnotationFiles
 from ernie_vil_ft.conversion.sources.class_folders import read_class_folders, read_file_names, read_subfolders
 from ernie_vil_ft.conversion.sources.label_lists import LIST_SUFFIXES, is_list, read_lists
+from ernie_vil_ft.conversion.sources.labelme import has_flags, read_flags
 from ernie_vil_ft.conversion.sources.sidecars import caption_files, hold_boxes, read_sidecars
 from ernie_vil_ft.conversion.sources.tables import read_tables
 from ernie_vil_ft.conversion.sources.upstream_texts import TEXTS_NAME, read_upstream, split_of_texts
@@ -152,6 +153,9 @@ def _list_annotated(source: Source, contents: Contents, annotations: AnnotationF
         return read_tables(files, source, contents)
     if kind in ("auto", "list", "captions") and (files := annotations.lists()):
         return read_lists(files, source, contents)
+    if kind in ("auto", "sidecars") and has_flags(source, contents):
+        _require_output_apart(source, contents)
+        return read_flags(source, contents)
     if kind in ("auto", "sidecars") and _has_sidecars(source, contents):
         _require_output_apart(source, contents)
         return read_sidecars(source, contents)

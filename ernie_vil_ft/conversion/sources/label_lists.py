@@ -35,7 +35,8 @@ _LINE_FORMS = (
 # How a spreadsheet saves a cell that has a comma or a quote.
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _NUMBERS = re.compile(r"\d+([,\s]\s*\d+)+")
-_NUMBERED_NAME = re.compile(r"(\d{1,18})[\s,:]+(.+)")
+_NUMBERED_NAME = re.compile(r"(?P<number>\d{1,18})[\s,:，：=]+(?P<name>.+)")
+_NAME_AND_NUMBER = re.compile(r"(?P<name>.*[^\s,:，：=])[\s,:，：=]+(?P<number>\d{1,18})")
 _BACKGROUND = re.compile(r"_*(background|背景)_*", re.IGNORECASE)
 _LINES_LOOKED_AT = 20
 
@@ -98,22 +99,22 @@ def read_lists(files: Mapping[Path, str | None], source: Source, contents: Conte
 
 
 def name_numbered_classes(listing: Listing, path: Path, text: str, source: Source) -> None:
-    """Name the listing's classes from a text that has "0 name" on each line, or names alone in the labels' order."""
+    """Name the listing's classes from lines of "0 name" or "name 0", or of names alone in the labels' order."""
     labels = {label: int(label) for label in listing.class_places if label.isdecimal() and len(label) <= 18}
     lines = [line for _, line in _filled_lines(text)]
     if set(listing.class_places) <= set(lines):
         return  # It lists the labels themselves.
-    numbered = list(filter(None, map(_NUMBERED_NAME.fullmatch, lines)))
-    if len(numbered) == len(lines):
-        names = {int(found[1]): found[2] for found in numbered}
-        listing.class_names = {found[1]: found[2] for found in numbered}
+    numbered = _numbered_names(lines, set(labels.values()))
+    if numbered:
+        names = {int(number): name for number, name in numbered.items()}
+        listing.class_names = numbered
     else:
         names = dict(enumerate(lines, _first_number(set(labels.values()), lines)))
     listing.class_names.update({label: names[number] for label, number in labels.items() if number in names})
     if not labels:
         return
     # With neither 0 nor the number of names among the labels, they could count from 0 or from 1.
-    could_count_from_1 = len(numbered) < len(lines) and 0 in names and 0 not in labels.values()
+    could_count_from_1 = not numbered and 0 in names and 0 not in labels.values()
     is_ambiguous = could_count_from_1 and not _BACKGROUND.fullmatch(lines[0])
     is_settled = source.settings.kind != "auto" or source.settings.class_names
     if not is_settled and (is_ambiguous or not set(labels.values()) <= set(names)):
@@ -131,6 +132,20 @@ def name_numbered_classes(listing: Listing, path: Path, text: str, source: Sourc
     listing.description = message(
         "layout-with-names", "{layout}, with class names from {file}", layout=listing.description, file=path.name
     )
+
+
+def _numbered_names(lines: Sequence[str], labels: set[int]) -> dict[str, str]:
+    """The name for each number, if every line has both."""
+    leading = list(filter(None, map(_NUMBERED_NAME.fullmatch, lines)))
+    if len(leading) == len(lines):
+        return {found["number"]: found["name"] for found in leading}
+    trailing = {found["number"]: found["name"] for found in map(_NAME_AND_NUMBER.fullmatch, lines) if found}
+    numbers = set(map(int, trailing))
+    # In "iPhone 12" and "Pixel 8", or "grade 0" and "grade 1", the number is a part of the name.
+    are_labels = labels <= numbers or numbers == set(range(len(lines)))
+    if are_labels and len(set(trailing.values())) == len(lines):
+        return trailing
+    return {}
 
 
 def _first_number(labels: Collection[int], names: Sequence[str]) -> int:

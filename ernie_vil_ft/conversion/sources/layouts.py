@@ -30,7 +30,11 @@ LEFT_OUT = "\0left out"
 _ROWS_LOOKED_AT = 50
 _ASSISTANTS = ("gpt", "assistant")
 _ANSWERS = (("q", "a"), ("Q", "A"), ("question", "answer"))
-_SHAPES = {"rectanglelabels", "polygonlabels", "keypointlabels", "brushlabels", "ellipselabels"}
+# A result of Label Studio with one of these keys is about a region, even if it is a choice or a text.
+_REGION_KEYS = {
+    *("rectanglelabels", "polygonlabels", "keypointlabels", "brushlabels", "ellipselabels"),
+    *("x", "points", "rle", "sequence", "ranges"),
+}
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0, "": 0.0, "none": 0.0}
 
 
@@ -49,7 +53,7 @@ def adapt(table: Table, chosen: Chosen) -> Adapted:
     head = [row.cells for row in islice(table.rows, _ROWS_LOOKED_AT) if not row.fault]
     if len(head) == 1 and _objects(head[0].get("images")) and _objects(head[0].get("annotations")):
         return Adapted(_coco(table, head[0], chosen), message("layout-coco", "COCO annotations"))
-    if any(_objects(cells.get("sentences")) for cells in head):
+    if any(_sentences(cells) for cells in head):
         layout = message("layout-karpathy", "Karpathy's captions and splits")
         columns = ["image", "caption", "split", *_group_column(head, chosen)]
         return Adapted(_reshaped(table, columns, _karpathy), layout)
@@ -96,7 +100,8 @@ def _objects(value: Any) -> list[Cells]:
     return [item for item in value if isinstance(item, dict)]
 
 
-def _detection_error(table_name: str) -> InputError:
+def detection_error(table_name: str) -> InputError:
+    """The error for annotations that are all of parts of pictures."""
     return input_error(
         "detection-annotations",
         "{table} holds detection annotations: boxes or outlines, and no class or caption for a whole picture.",
@@ -105,7 +110,8 @@ def _detection_error(table_name: str) -> InputError:
     )
 
 
-def _unannotated() -> Message:
+def unannotated() -> Message:
+    """The reason to leave out a picture that nobody has annotated."""
     return message("not-annotated", "it has no annotation")
 
 
@@ -116,7 +122,7 @@ def _coco(table: Table, document: Cells, chosen: Chosen) -> Table:
     annotations = _objects(document["annotations"])
     has_captions = any("caption" in annotation for annotation in annotations)
     if not has_captions and any({"bbox", "segmentation", "segments_info"} & set(item) for item in annotations):
-        raise _detection_error(table.name)
+        raise detection_error(table.name)
     column = "caption" if has_captions else "label"
     values = defaultdict(list)
     for annotation in annotations:
@@ -131,15 +137,22 @@ def _coco(table: Table, document: Cells, chosen: Chosen) -> Table:
             continue
         cells = {**files[image_id], "image": files[image_id].get("file_name"), column: values.get(image_id)}
         if image_id not in values:
-            cells[LEFT_OUT] = _unannotated()
+            cells[LEFT_OUT] = unannotated()
         rows.append(TableRow(place, cells, None, number))
     return replace(table, columns=["image", column, *_group_column(files.values(), chosen)], rows=rows)
 
 
 def _karpathy(cells: Cells) -> Cells:
     path = "/".join(str(cells[key]) for key in ("filepath", "filename") if cells.get(key))
-    captions = [sentence.get("raw") for sentence in _objects(cells.get("sentences"))]
-    return {**cells, "image": path, "caption": captions}
+    captions = []
+    for sentence in _sentences(cells):
+        captions += listed(sentence.get("raw"))
+    # On Hugging Face, the rows hold the pictures themselves.
+    return {**cells, "image": cells.get("image") or path, "caption": captions}
+
+
+def _sentences(cells: Cells) -> list[Cells]:
+    return _objects(listed(cells.get("sentences")))
 
 
 def _is_dialogue(table: Table) -> bool:
@@ -172,12 +185,12 @@ def _label_studio(table_name: str, cells: Cells) -> Cells:
     """A task of the full export, or a row of the short one, as JSON or as CSV."""
     inputs = _task_inputs(cells)
     values = _short_results(cells) if inputs is cells else _full_results(cells)
-    controls = set(chain.from_iterable(values))
-    if controls & _SHAPES and "choices" not in controls:
-        raise _detection_error(table_name)
+    of_whole_picture = [value for value in values if not _REGION_KEYS & set(value)]
+    if values and not of_whole_picture:
+        raise detection_error(table_name)
     labels = []
     captions = []
-    for value in values:
+    for value in of_whole_picture:
         labels += listed(value.get("choices", []))
         labels += [listed(path)[-1] for path in listed(value.get("taxonomy", [])) if path]
         captions += listed(value.get("text", []))
@@ -185,7 +198,7 @@ def _label_studio(table_name: str, cells: Cells) -> Cells:
     path = next((path for path in paths if path.lower().endswith(tuple(MEDIA_SUFFIXES))), None)
     reshaped: Cells = {**inputs, "image": path, "label": labels, "caption": captions}
     if not any(labels + captions):
-        reshaped[LEFT_OUT] = _unannotated()
+        reshaped[LEFT_OUT] = unannotated()
     return reshaped
 
 
@@ -273,5 +286,5 @@ def _one_hot(classes: list[str], cells: Cells) -> Cells:
     labels = [column for column, bit in bits.items() if bit]
     # Roboflow's name for the pictures with no class.
     if labels == ["Unlabeled"]:
-        return {**cells, LEFT_OUT: _unannotated()}
+        return {**cells, LEFT_OUT: unannotated()}
     return {**cells, "label": labels}

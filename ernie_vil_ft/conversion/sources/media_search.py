@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
@@ -23,6 +24,7 @@ from ernie_vil_ft.tables.media_paths import IdIndex, MediaPaths, path_parts, req
 _FROM_ELSEWHERE = re.compile(r"[/\\~]|\.\.|[A-Za-z]:[/\\]|file:")
 # Label Studio puts a random prefix before the name of each upload.
 _UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")
+_DROPPED_FROM_UPLOADS = re.compile(r"[^-\w.]")
 
 
 class FolderSearch:
@@ -45,6 +47,13 @@ class FolderSearch:
     def _index(self) -> IdIndex:
         names = [self._contents.tree.readable(parts) for parts in self._files]
         return IdIndex(names, Path(os.path.abspath(self._root)).parts)
+
+    @cached_property
+    def _by_upload_name(self) -> dict[str, list[int]]:
+        positions = defaultdict(list)
+        for position, parts in enumerate(self._files):
+            positions[_as_uploaded(self._contents.tree.name(parts[-1:]))].append(position)
+        return positions
 
     @cached_property
     def _folder_names(self) -> set[str]:
@@ -84,9 +93,12 @@ class FolderSearch:
         if not _FROM_ELSEWHERE.match(written):
             return self._index.candidates(written)
         unquoted = unquote(written)
-        for spelling in dict.fromkeys([written, unquoted, _UPLOAD_PREFIX.sub("", unquoted)]):
+        for spelling in dict.fromkeys([written, unquoted]):
             if found := self._by_longest_ending(path_parts(spelling)):
                 return found
+        name = "".join(path_parts(_UPLOAD_PREFIX.sub("", unquoted))[-1:])
+        if "/upload/" in unquoted or _UPLOAD_PREFIX.search(unquoted):
+            return self._by_upload_name.get(_as_uploaded(name), [])
         return []
 
     def _by_longest_ending(self, parts: list[str]) -> list[int]:
@@ -97,6 +109,11 @@ class FolderSearch:
             if start == len(parts) - 2 and folded(parts[start]) in self._folder_names:
                 break
         return []
+
+
+def _as_uploaded(name: str) -> str:
+    """Label Studio stores "IMG 1 (1).png" as IMG_1_1.png."""
+    return _DROPPED_FROM_UPLOADS.sub("", folded(name).strip().replace(" ", "_"))
 
 
 class MediaFinder:

@@ -73,6 +73,17 @@ class Pairs:
         else:
             self._records[key] = record
 
+    def leave_out_test_class(self, label: str, reason: Message) -> None:
+        """Leave out the pictures with this label and no caption, if only the test split has the label."""
+        labelled = {key: record for key, record in self._records.items() if record.label == label}
+        if not labelled or any(record.split != "test" or record.captions for record in labelled.values()):
+            return
+        for key, record in labelled.items():
+            self.leave_out(record.image_id, reason, record.place)
+            del self._records[key]
+            self._captions.pop(key, None)
+        self.listing.given_splits = {record.split for record in self._records.values() if record.split}
+
     def finish(self, contents: Contents | None, diagnostics: Diagnostics) -> Listing:
         """The whole listing. With `contents`, it also accounts for the files there that no annotation lists."""
         listing = self.listing

@@ -14,20 +14,24 @@ from typing import Any
 from ernie_vil_ft.conversion.multi_label import several_labels
 from ernie_vil_ft.conversion.records import Listing, Record, with_reasons
 from ernie_vil_ft.conversion.source import Contents, Source, choose_from
-from ernie_vil_ft.conversion.sources.layouts import LEFT_OUT, adapt
+from ernie_vil_ft.conversion.sources.layouts import LEFT_OUT, adapt, unannotated
 from ernie_vil_ft.conversion.sources.media_search import FolderSearch, MediaFinder
 from ernie_vil_ft.conversion.sources.pairs import Pairs
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES, is_video_name
-from ernie_vil_ft.tables.cells import BadRow, captions_in, cell_text, groups_in, listed, texts_in, unpacked
+from ernie_vil_ft.tables.cells import BadRow, Unlabelled, captions_in, cell_text, groups_in, listed, texts_in, unpacked
 from ernie_vil_ft.tables.columns import Columns, check_chosen, find_columns, is_split_flag, split_meant, warn_of_rivals
 from ernie_vil_ft.tables.table import Table, TableRow
 from ernie_vil_ft.tables.table_files import open_together
+from ernie_vil_ft.tables.workbooks import require_no_pasted_pictures
 
 _ROWS_LOOKED_AT = 50
 _COLUMNS_SUGGESTED = 3
+_NO_LABEL = "-1"
+# The reasons for which a row holds no pair, though it is sound. #N/A is what a look-up gives for no annotation.
+_SOUND_ROWS = ("spreadsheet-error", "not-annotated")
 
 
 def read_tables(files: Mapping[Path, str | None], source: Source, contents: Contents | None) -> Listing:
@@ -57,6 +61,7 @@ def read_tables(files: Mapping[Path, str | None], source: Source, contents: Cont
             for row in table.rows:
                 reader.add(row)
     pairs.listing.description = message("layouts", "{layouts}", layouts=some(descriptions, separator="; "))
+    pairs.leave_out_test_class(_NO_LABEL, unannotated())
     _warn_of_unannotated(pairs.listing, source)
     listing = pairs.finish(contents, source.diagnostics)
     if not source.settings.group_column and _are_groups_the_classes(listing.records):
@@ -130,8 +135,7 @@ class _RowReader:
             _require_one_medium(row, images, videos)
             template = self._meaning(row)
         except BadRow as error:
-            # #N/A is what a look-up gives for a picture with no annotation, so the row is sound.
-            report = self.pairs.leave_out if error.reason.code == "spreadsheet-error" else self.pairs.skip
+            report = self.pairs.leave_out if error.reason.code in _SOUND_ROWS else self.pairs.skip
             for name in names:
                 report(name, error.reason, row.place)
             return
@@ -147,9 +151,12 @@ class _RowReader:
         labels = texts_in(unpacked(_cell(row, self.columns.label)))
         if len(labels) > 1:
             raise BadRow(several_labels(labels))
-        if not captions and not labels:
-            raise BadRow(message("row-without-meaning", "the row has no caption or label"))
         split = _split(cell_text(_cell(row, self.columns.split)) or self.split)
+        if not captions and not labels:
+            # Published test splits often withhold their labels.
+            if split == "test" or isinstance(_cell(row, self.columns.label), Unlabelled):
+                raise BadRow(unannotated())
+            raise BadRow(message("row-without-meaning", "the row has no caption or label"))
         group = self.pairs.join_groups(groups_in(_cell(row, self.columns.group)))
         label = next(iter(labels), None)
         return Record("", Path(), label=label, captions=captions, split=split, place=row.place, group=group)
@@ -173,6 +180,7 @@ class _RowReader:
 
 
 def _columns(table: Table, head: Sequence[TableRow], path: Path, source: Source) -> Columns:
+    require_no_pasted_pictures(table)
     if not table.columns:
         raise input_error(
             "empty-table", "{table} has no rows.", fix="list an image and its caption on each row.", table=table.name
