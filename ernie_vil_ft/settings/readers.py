@@ -133,15 +133,16 @@ def below_one(value: Any) -> float:
 
 @dataclass(frozen=True)
 class OneOf:
-    """Reads the words of a Literal, and no others."""
+    """Reads the words of a Literal, in any letter case, and no others."""
 
     literal: Any
 
     def __call__(self, value: Any) -> str:
         choices = get_args(self.literal)
-        if value not in choices:
-            raise BadValue(message("use-choice", "use one of {choices}.", choices=some(choices, limit=len(choices))))
-        return str(value)
+        for choice in choices:
+            if isinstance(value, str) and value.strip().lower() == choice.lower():
+                return str(choice)
+        raise BadValue(message("use-choice", "use one of {choices}.", choices=some(choices, limit=len(choices))))
 
 
 def setting(read: Reader, about: str = "", default: Any = None, **traits: bool) -> Any:

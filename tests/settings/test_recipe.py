@@ -171,3 +171,8 @@ def test_each_shipped_recipe_trains(data, name):
     if name == "cpu-deep":
         flags["image_blocks"] = 1  # tiny has two.
     assert train(config=name, **flags)["steps"] == 2
+
+
+def test_a_choice_may_be_in_any_letter_case(data):
+    settings = settings_from("model: tiny\ntune: FULL\nfp16_opt_level: o1")
+    assert (settings.tune, settings.fp16_opt_level) == ("full", "O1")
