@@ -53,7 +53,8 @@ _KEY_BITS = 32
 _BLOCK = 512
 _PROPOSALS = 4
 _LEAST_SIMILARITY = 0.85
-_CHUNK = 4096
+_MOST_PASSES = 16
+_CHUNK = 1024
 
 
 def signature_of(pictures: Sequence[Image.Image]) -> bytes:
@@ -76,7 +77,7 @@ def copy_groups(hashes: Sequence[str], signatures: Sequence[bytes] | None) -> li
         return list(hashes)
     distinct = dict(sorted(zip(hashes, signatures)))
     table = np.frombuffer(b"".join(distinct.values()), np.uint8).reshape(-1, SIGNATURE_BYTES)
-    representatives = _merge_groups(table, _representatives(table))
+    representatives = _representatives(table)
     ordered = list(distinct)
     group_of = {image_hash: ordered[row] for image_hash, row in zip(ordered, representatives)}
     return [group_of[image_hash] for image_hash in hashes]
@@ -86,7 +87,7 @@ def has_copy_among(signatures: Signatures, known: Signatures) -> NDArray[np.bool
     """For each row of `signatures`, whether it is a copy of some row of `known`."""
     if not len(signatures) or not len(known):
         return np.zeros(len(signatures), bool)
-    return (_find_originals(signatures, known, earlier_only=False) >= 0).any(axis=1)
+    return (_find_copies(signatures, known, skip_self=False) >= 0).any(axis=1)
 
 
 def are_copies(first: Signatures, second: Signatures) -> NDArray[np.bool_]:
@@ -175,38 +176,43 @@ def _match_in_colour(dark: _Floats, light: _Floats, tone_shift: _Floats, tinines
 
 
 def _representatives(table: Signatures) -> _Rows:
-    """Each row joins the group of one of its copies, if it is also a copy of that group's representative.
+    """The row that stands for each row's group.
+
+    A search links each row to only a few of its copies, so each further pass merges the groups of the one before.
+    """
+    representatives, linked = _stars(table)
+    for _ in range(_MOST_PASSES):
+        leaders = np.unique(representatives[linked])
+        if len(leaders) < 2:
+            break
+        merged_into = np.arange(len(table))
+        merged_into[leaders] = leaders[_stars(table[leaders])[0]]
+        moved = np.flatnonzero(merged_into[representatives] != representatives)
+        fits = _are_copies_at(table, moved, table, merged_into[representatives[moved]])
+        kept_apart = representatives[moved[~fits]]
+        merged_into[kept_apart] = kept_apart
+        if np.array_equal(merged_into[leaders], leaders):
+            break
+        representatives = merged_into[representatives]
+    return representatives
+
+
+def _stars(table: Signatures) -> tuple[_Rows, list[int]]:
+    """For each row, a copy that stands for it, or else itself. Also the rows that have any copy.
 
     Rows with more copies go first: a darker and a brighter copy may both match their original, but not each other.
     """
-    originals = _find_originals(table, table, earlier_only=True)
-    copies_of = defaultdict(list)
-    for row, original in zip(np.nonzero(originals >= 0)[0].tolist(), originals[originals >= 0].tolist()):
-        copies_of[row].append(original)
-        copies_of[original].append(row)
-    placed: dict[int, int] = {}
+    found = _find_copies(table, table, skip_self=True)
+    copies_of = defaultdict(set)
+    for row, copy in zip(np.nonzero(found >= 0)[0].tolist(), found[found >= 0].tolist()):
+        copies_of[row].add(copy)
+        copies_of[copy].add(row)
+    centres: dict[int, int] = {}
     for row in sorted(copies_of, key=lambda row: (-len(copies_of[row]), row)):
-        placed[row] = row
-        for candidate in sorted({placed[copy] for copy in copies_of[row] if copy in placed}):
-            if candidate in copies_of[row] or are_copies(table[[row]], table[[candidate]])[0]:
-                placed[row] = candidate
-                break
-    return np.array([placed.get(row, row) for row in range(len(table))])
-
-
-def _merge_groups(table: Signatures, representatives: _Rows) -> _Rows:
-    """Rejoin a group that the search split, as it does one that is larger than a block."""
-    members = np.flatnonzero(representatives != np.arange(len(table)))
-    if not len(members):
-        return representatives
-    leaders = np.unique(representatives)
-    merged_into = np.arange(len(table))
-    merged_into[leaders] = leaders[_representatives(table[leaders])]
-    moved = members[merged_into[representatives[members]] != representatives[members]]
-    fits = _are_copies_at(table, moved, table, merged_into[representatives[moved]])
-    kept_apart = representatives[moved[~fits]]
-    merged_into[kept_apart] = kept_apart
-    return merged_into[representatives]
+        if row not in centres:
+            for member in (row, *copies_of[row]):
+                centres.setdefault(member, row)
+    return np.array([centres.get(row, row) for row in range(len(table))]), list(centres)
 
 
 def _are_copies_at(first: Signatures, first_rows: _Rows, second: Signatures, second_rows: _Rows) -> NDArray[np.bool_]:
@@ -216,7 +222,7 @@ def _are_copies_at(first: Signatures, first_rows: _Rows, second: Signatures, sec
     return verdicts
 
 
-def _find_originals(signatures: Signatures, known: Signatures, earlier_only: bool) -> _Rows:
+def _find_copies(signatures: Signatures, known: Signatures, skip_self: bool) -> _Rows:
     """For each signature, a few rows of `known` of which it is a copy, padded with -1."""
     features = _features(signatures)
     known_features = features if known is signatures else _features(known)
@@ -224,8 +230,8 @@ def _find_originals(signatures: Signatures, known: Signatures, earlier_only: boo
     similarities = np.full(nearest.shape, _LEAST_SIMILARITY, np.float32)
     for rows, block in _blocks(features, known_features):
         scores = features[rows] @ known_features[block].T
-        if earlier_only:
-            scores[block >= rows[:, None]] = -1
+        if skip_self:
+            scores[block == rows[:, None]] = -1
         for _ in range(_PROPOSALS):
             columns = scores.argmax(axis=1)
             best = scores[np.arange(len(rows)), columns]
