@@ -9,7 +9,7 @@ import shutil
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,6 +60,11 @@ def read_in_archive(archive: Path, source: Source, read: Callable[[Source], List
     return _renamed(listing, str(folder), str(archive))
 
 
+def unpacked_limit(archives: Iterable[Path]) -> int:
+    """The most bytes that these archives may unpack to, together."""
+    return max(MAX_BYTES_AT_ANY_RATIO, MAX_RATIO * sum(archive.stat().st_size for archive in archives))
+
+
 def _without_wrappers(folder: Path) -> Path:
     """pets.zip usually holds one folder, pets/."""
     entries = [entry for entry in folder.iterdir() if not is_clutter(entry.name)]
@@ -100,7 +105,7 @@ def _unpack(archive: Path, folder: Path, source: Source) -> None:
 def _require_within_limits(archive: Path, entries: Sequence[zipfile.ZipInfo], folder: Path, source: Source) -> None:
     """zipfile reads no more of an entry than it declares, so the declared sizes can be trusted."""
     size = sum(entry.file_size for entry in entries)
-    limit = max(MAX_BYTES_AT_ANY_RATIO, MAX_RATIO * archive.stat().st_size)
+    limit = unpacked_limit([archive])
     if size > limit or len(entries) > MAX_ENTRIES:
         raise input_error(
             "zip-too-large",

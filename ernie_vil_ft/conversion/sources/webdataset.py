@@ -17,11 +17,13 @@ from typing import IO, Any, cast
 from ernie_vil_ft.conversion.multi_label import several_labels
 from ernie_vil_ft.conversion.records import Fetch, Listing, Record
 from ernie_vil_ft.conversion.source import Contents, Source
+from ernie_vil_ft.conversion.sources.archives import unpacked_limit
 from ernie_vil_ft.conversion.sources.label_lists import name_numbered_classes
 from ernie_vil_ft.conversion.sources.pairs import Pairs
 from ernie_vil_ft.conversion.sources.sidecars import captions_of, decode_captions
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, message
+from ernie_vil_ft.core.text import sized
 from ernie_vil_ft.files.names import readable_name
 from ernie_vil_ft.files.reading import read_text
 from ernie_vil_ft.files.walk import is_clutter
@@ -54,11 +56,32 @@ class _Sample:
         return f"{self.shard}/{self.key}"
 
 
+@dataclass
+class _Allowance:
+    """How much the shards may unpack to. A tar declares no total, so each member is counted before it is read."""
+
+    limit: int
+    used: int = 0
+
+    def take(self, shard: Path, member: tarfile.TarInfo) -> None:
+        self.used += tarfile.BLOCKSIZE + member.size
+        if self.used > self.limit:
+            raise input_error(
+                "tar-too-large",
+                "{path} would unpack to at least {size}. The limit for it is {limit}.",
+                fix="if you trust it, unpack it yourself and pass the folder.",
+                path=shard,
+                size=sized(self.used),
+                limit=sized(self.limit),
+            )
+
+
 def is_shard(path: Path) -> bool:
     """Whether a tar file starts as a shard does, with a picture beside its annotation."""
     try:
-        names = [PurePosixPath(member.name) for _, member in islice(_members(path), _MEMBERS_LOOKED_AT)]
-    except InputError:
+        members = _members(path, _Allowance(unpacked_limit([path])))
+        names = [PurePosixPath(member.name) for _, member in islice(members, _MEMBERS_LOOKED_AT)]
+    except (InputError, OSError):
         return False
     pictures = {_key(name) for name in names if name.suffix.lower() in MEDIA_SUFFIXES}
     return any(_key(name) in pictures for name in names if name.suffix.lower() in _ANNOTATION_SUFFIXES)
@@ -68,9 +91,11 @@ def read_webdataset(shards: Mapping[Path, str | None], source: Source, contents:
     """Read tar shards, each given with the split of its name or folder. Nothing is unpacked."""
     pairs = Pairs(Listing("webdataset", message("layout-webdataset", "WebDataset shards")))
     samples: list[_Sample] = []
+    with _damage_reported(next(iter(shards))):
+        allowance = _Allowance(unpacked_limit([source.unpacked[1]] if source.unpacked else shards))
     for shard in shards:
         pairs.note_annotations(shard)
-        samples += _read_shard(shard, source, pairs.listing)
+        samples += _read_shard(shard, source, pairs.listing, allowance)
     if all(sample.caption is None and sample.label is None and sample.metadata is None for sample in samples):
         raise input_error(
             "tar-without-samples",
@@ -98,9 +123,9 @@ def read_webdataset(shards: Mapping[Path, str | None], source: Source, contents:
     return listing
 
 
-def _read_shard(shard: Path, source: Source, listing: Listing) -> list[_Sample]:
+def _read_shard(shard: Path, source: Source, listing: Listing, allowance: _Allowance) -> list[_Sample]:
     samples: dict[str, _Sample] = {}
-    for archive, member in _members(shard):
+    for archive, member in _members(shard, allowance):
         path = PurePosixPath(readable_name(member.name))
         suffix = path.suffix.lower()
         if any(map(is_clutter, path.parts)) or (suffix not in MEDIA_SUFFIXES and suffix not in _ANNOTATION_SUFFIXES):
@@ -131,9 +156,11 @@ def _key(path: PurePosixPath) -> str:
     return str(path.parent / path.name.partition(".")[0])
 
 
-def _members(shard: Path) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+def _members(shard: Path, allowance: _Allowance) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
     with _damage_reported(shard), tarfile.open(shard) as archive:
         for member in archive:
+            if not member.issparse():
+                allowance.take(shard, member)
             if member.isreg() and not member.issparse():
                 yield archive, member
         # tarfile takes a shard that was cut inside a header for whole.
