@@ -76,7 +76,7 @@ def merge_spellings(listing: Listing, source: Source) -> None:
     clashes = [labels for labels in alike.values() if len(labels) > 1]
     if not clashes:
         return
-    names = _given_names(listing, source)
+    names = given_names(listing, source)
     uses = Counter(record.label for record in listing.records)
     merged: dict[Any, str] = {}
     for labels in clashes:
@@ -108,13 +108,15 @@ def as_read(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", visible).lower().split())
 
 
-def _given_names(listing: Listing, source: Source) -> dict[str, str]:
+def given_names(listing: Listing, source: Source) -> dict[str, str]:
+    """The names that the source and --class-names have for labels, for the checks that come before naming."""
     names = dict(listing.class_names)
     settings = source.settings
     if settings.class_names:
+        found = Diagnostics()
         with suppress(InputError):  # It is reported when the classes are named.
-            path = Path(settings.class_names)
-            names.update(read_class_names(path, listing.class_places, settings.encoding, Diagnostics()))
+            names.update(read_class_names(Path(settings.class_names), listing.class_places, settings.encoding, found))
+        source.diagnostics.add_warnings(warning for warning in found.warnings if warning.code == "guessed-encoding")
     return names
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from ernie_vil_ft.conversion.class_names import merge_spellings, name_classes, read_class_names
+from ernie_vil_ft.conversion.class_names import given_names, merge_spellings, name_classes, read_class_names
+from ernie_vil_ft.conversion.garbled import keep_out_garbled_text
 from ernie_vil_ft.conversion.multi_label import settle_several_labels
 from ernie_vil_ft.conversion.records import Listing, with_reasons
 from ernie_vil_ft.conversion.sense import (
     check_classes,
     check_label_lengths,
-    warn_of_garbled_names,
     warn_of_numbers_for_captions,
 )
 from ernie_vil_ft.conversion.source import Source
@@ -37,6 +37,7 @@ def read_source(source: Source, observer: Observer) -> Reading:
     def checked_listing(opened: Source) -> Listing:
         listing = list_source(opened)
         check_label_lengths(listing)
+        keep_out_garbled_text(listing, given_names(listing, opened), opened)
         merge_spellings(listing, opened)
         settle_several_labels(listing, opened)
         check_classes(listing, opened)
@@ -56,7 +57,6 @@ def read_source(source: Source, observer: Observer) -> Reading:
             source=source.path,
             reasons=some(filter(None, [reasons, listing.advice]), separator="\n"),
         )
-    warn_of_garbled_names(listing, source.diagnostics)
     warn_of_numbers_for_captions(listing, source.diagnostics)
     return Reading(listing, _classes(listing, source))
 

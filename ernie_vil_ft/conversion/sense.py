@@ -27,8 +27,6 @@ _CONTAINER = re.compile(
 )
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 _FULL_STOPS = ("。", "！", "？", ".", "!", "?")
-# What the bytes of Chinese look like in the code page of DOS, which unzip tools assume.
-_BOX_DRAWING = re.compile("[\u2500-\u259f]")
 _FEWEST_PICTURES_TO_JUDGE = 4
 
 
@@ -118,18 +116,6 @@ def warn_of_numbers_for_captions(listing: Listing, diagnostics: Diagnostics) -> 
             "Most captions are bare numbers: {captions}. If they stand for classes, list them in a table with the "
             "columns image and label.",
             captions=_shown(dict.fromkeys(captions)),
-        )
-
-
-def warn_of_garbled_names(listing: Listing, diagnostics: Diagnostics) -> None:
-    """Warn of classes that were unpacked from a Chinese zip as if it were a Western one."""
-    garbled = [label for label in listing.class_places if _BOX_DRAWING.search(label)]
-    if garbled:
-        diagnostics.warning(
-            "garbled-class-names",
-            "These class names are garbled, as when a zip made on Chinese Windows is unpacked elsewhere: {labels}. "
-            "Convert the .zip file itself, or rename the folders.",
-            labels=_shown(garbled),
         )
 
 

@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from sources import codes, labels_by_id, sample_source
+from sources import codes, follow, labels_by_id, problem_of, sample_source
 
 from ernie_vil_ft import convert
 from support import linux_only, pairs_in, put_picture, reasons, refused, warned, write_text
@@ -37,11 +37,11 @@ def test_a_caption_file_that_fits_no_shared_encoding_is_skipped():
     ("case", "encoding", "caption"),
     [("big5-table", "big5", "一隻橘貓在睡覺"), ("cp1252-table", "cp1252", "water at 20°C")],
 )
-def test_another_encoding_is_shown_as_read_and_the_flag_reads_it(case, encoding, caption):
+def test_another_encoding_is_refused_with_the_flag_that_reads_it(case, encoding, caption):
     sample_source(case)
-    result = convert("a.csv")
-    assert warned(result, pairs_in()["a0.jpg"][0], "--encoding")
-    assert "guessed-encoding" not in codes(convert("a.csv", encoding=encoding))
+    problem = problem_of("a.csv")
+    assert problem.code == "garbled-text"
+    assert "guessed-encoding" not in codes(follow(problem, f"--encoding {encoding}"))
     assert pairs_in()["a0.jpg"] == [caption]
 
 

@@ -9,7 +9,19 @@ import pytest
 from sources import follow, labels_by_id, problem_of, sample_source
 
 from ernie_vil_ft import convert
-from support import INPUTS, encoded, ids_by_split, make_classes, pairs_in, picture, put_picture, reasons, warned
+from faults import full_disk
+from support import (
+    INPUTS,
+    encoded,
+    ids_by_split,
+    make_classes,
+    pairs_in,
+    picture,
+    put_picture,
+    reasons,
+    refused,
+    warned,
+)
 
 PHOTOS = [encoded(picture(seed=seed)) for seed in range(4)]
 
@@ -47,9 +59,9 @@ def test_names_from_chinese_windows():
     assert warned(result, "not UTF-8", "小猫", "--encoding")
 
 
-def test_names_that_were_unpacked_wrongly_are_warned_of():
+def test_names_that_were_unpacked_wrongly_are_refused():
     sample_source("zip-gbk")
-    assert warned(convert("by-python/pets"), "garbled", "Convert the .zip file itself")
+    assert "convert the .zip file itself" in refused(convert, "by-python/pets")
 
 
 def test_errors_name_the_zip_and_their_commands_lead_into_it():
@@ -130,3 +142,15 @@ def test_a_tar_of_class_folders_is_not_taken_for_a_shard():
     archive = write_tar("set/backup.tar", {"cat/0.jpg": PHOTOS[0]})
     assert "unpack it" in problem_of(archive).fix
     assert convert(make_classes(Path("set"), {"cat": 2, "dog": 2}))["kind"] == "classes"
+
+
+@pytest.mark.parametrize("source", ["a.tar.gz", "a.zip"])
+def test_a_compressed_tar_is_refused_before_it_is_written_out(source):
+    member = tarfile.TarInfo("0.jpg")
+    member.size = 80 << 20
+    with tarfile.open("a.tar.gz", "w:gz", compresslevel=1) as archive:
+        archive.addfile(member, io.BytesIO(bytes(member.size)))
+    with zipfile.ZipFile("a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write("a.tar.gz")
+    with full_disk(1 << 20):
+        assert problem_of(source).code == "tar-too-large"
