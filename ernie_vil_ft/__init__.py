@@ -16,7 +16,7 @@ from ernie_vil_ft.api.notebook import caller_observer
 from ernie_vil_ft.core.errors import InputError
 from ernie_vil_ft.core.messages import plain
 from ernie_vil_ft.core.names import Precision
-from ernie_vil_ft.core.paths import PathLike, optional_path, path_of
+from ernie_vil_ft.core.paths import PathLike, Tabular, optional_path, path_of
 from ernie_vil_ft.formats.results.dataset import AuditResult, DatasetSummary
 from ernie_vil_ft.formats.results.export import BlendResult
 from ernie_vil_ft.formats.results.training import TrainResult
@@ -33,12 +33,16 @@ __all__ = ["Index", "InputError", "Model", "audit", "blend", "convert", "inspect
 
 
 def convert(
-    source: PathLike, output: PathLike = DEFAULT_DATASET, **settings: Unpack[ConvertKeywords]
+    source: PathLike | Tabular, output: PathLike = DEFAULT_DATASET, **settings: Unpack[ConvertKeywords]
 ) -> DatasetSummary:
-    """Turn class folders or annotations into a dataset. `settings` are the flags of `ernie-ft convert`."""
-    from ernie_vil_ft.jobs.convert import run_convert
+    """Turn class folders or annotations into a dataset. `settings` are the flags of `ernie-ft convert`.
 
-    return plain(run_convert(path_of(source), path_of(output), dict(settings), caller_observer()))
+    `source` may be a pandas DataFrame or a `datasets.Dataset`, whose pictures are paths, bytes or PIL images.
+    """
+    from ernie_vil_ft.jobs.convert import run_convert
+    from ernie_vil_ft.tables.in_memory import path_or_tables
+
+    return plain(run_convert(path_or_tables(source), path_of(output), dict(settings), caller_observer()))
 
 
 def inspect(folder: PathLike = DEFAULT_DATASET) -> DatasetSummary:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from typing_extensions import Unpack
 
 from ernie_vil_ft.core.messages import plain
 from ernie_vil_ft.core.names import ExportTowers, Precision, Runtime
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.core.paths import PathLike, names_of, optional_path, path_of, paths_of
+from ernie_vil_ft.core.paths import PathLike, Tabular, names_of, optional_path, path_of, paths_of
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.formats.index_file import Among
 from ernie_vil_ft.formats.results.export import ExportResult
@@ -26,6 +27,7 @@ from ernie_vil_ft.jobs.predict import PredictOptions, run_predict
 from ernie_vil_ft.jobs.search import Query, SearchOptions, search_many, search_once
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET, DEFAULT_INDEX
 from ernie_vil_ft.settings.keywords import ReadingKeywords
+from ernie_vil_ft.tables.in_memory import path_or_tables, tables_in
 
 
 class Model:
@@ -74,7 +76,7 @@ class Model:
 
     def evaluate(
         self,
-        data: PathLike = DEFAULT_DATASET,
+        data: PathLike | Tabular = DEFAULT_DATASET,
         split: str | None = None,
         baseline: PathLike | Iterable[PathLike] | None = None,
         *,
@@ -89,7 +91,7 @@ class Model:
         from ernie_vil_ft.jobs.evaluate import EvaluateOptions, run_evaluate
 
         options = EvaluateOptions(
-            data=path_of(data),
+            data=path_or_tables(data),
             split=split,
             baselines=[] if baseline is None else names_of(baseline),
             gallery=paths_of(gallery),
@@ -101,7 +103,7 @@ class Model:
 
     def embed(
         self,
-        paths: PathLike | Iterable[PathLike],
+        paths: PathLike | Iterable[PathLike] | Tabular,
         output: PathLike = DEFAULT_INDEX,
         *,
         overwrite: bool = False,
@@ -109,13 +111,17 @@ class Model:
         image_dir: PathLike | None = None,
         encoding: str | None = None,
     ) -> EmbedResult:
-        """Bring the index at `output` up to date with images, videos, folders and tables, as `ernie-ft embed` does."""
+        """Bring the index at `output` up to date with images, videos, folders and tables, as `ernie-ft embed` does.
+
+        The pictures of a pandas DataFrame or a `datasets.Dataset` are added, each with the other cells of its row.
+        """
         from ernie_vil_ft.jobs.embed import EmbedOptions, run_embed
 
         options = EmbedOptions(
             overwrite=overwrite, image_column=image_column, image_dir=optional_path(image_dir), encoding=encoding
         )
-        return plain(run_embed(self._model, paths_of(paths), path_of(output), options))
+        sources = tables_in(paths) or paths_of(cast(Iterable[PathLike], paths))
+        return plain(run_embed(self._model, sources, path_of(output), options))
 
     def export(
         self,

@@ -50,6 +50,7 @@ from ernie_vil_ft.media.copies import copy_groups
 from ernie_vil_ft.settings.convert import READING_SETTINGS, ConvertSettings
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 from ernie_vil_ft.settings.readers import read_settings
+from ernie_vil_ft.tables.in_memory import PathOrTables
 
 _SAMPLES_SHOWN = 4
 
@@ -75,7 +76,7 @@ class _Plan:
     corrections: dict[str, AppliedCorrection]
 
 
-def convert_source(path: Path, output: Path, given: dict[str, Any], observer: Observer) -> Conversion:
+def convert_source(path: PathOrTables, output: Path, given: dict[str, Any], observer: Observer) -> Conversion:
     """Turn the source at `path` into a dataset in `output`. `given` has the keywords of `convert`."""
     diagnostics = Diagnostics()
     settings = _read_settings(given, diagnostics)
@@ -119,7 +120,7 @@ def convert_source(path: Path, output: Path, given: dict[str, Any], observer: Ob
 
 
 def convert_for_evaluation(
-    path: Path, folder: Path, given: dict[str, Any], program: Sequence[object], observer: Observer
+    path: PathOrTables, folder: Path, given: dict[str, Any], program: Sequence[object], observer: Observer
 ) -> Manifest:
     """Turn all of a source into the test split of a dataset in `folder`, whatever splits the source has.
 

@@ -16,6 +16,7 @@ from ernie_vil_ft.core.text import shell_command
 from ernie_vil_ft.files.walk import Parts, Tree, walk
 from ernie_vil_ft.media.kinds import kind_of, suffix_name
 from ernie_vil_ft.settings.convert import ConvertSettings
+from ernie_vil_ft.tables.in_memory import PathOrTables, TablesInMemory, path_shown
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,9 @@ class Contents:
 
 @dataclass(frozen=True)
 class Source:
-    """The folder or file at `path`. `flags` are the settings as the user gave them, to repeat in a fix."""
+    """The folder, file or tables that were `given`. `flags` are the user's settings, to repeat in a fix."""
 
-    path: Path
+    given: PathOrTables
     settings: ConvertSettings
     flags: Mapping[str, Any]
     workspace: Workspace
@@ -51,6 +52,11 @@ class Source:
     # For a source inside a zip: the folder that it was unpacked to, and the zip's own path.
     unpacked: tuple[Path, Path] | None = None
     _contents: dict[Path, Contents] = field(default_factory=dict)
+
+    @property
+    def path(self) -> Path:
+        """Where it is, or for tables in memory, what they are called."""
+        return path_shown(self.given)
 
     @property
     def image_dir(self) -> Path | None:
@@ -74,6 +80,8 @@ class Source:
 
     def command(self, path: Path | None = None, /, **changes: Any) -> str:
         """The user's command with another source, or with settings changed. None takes a setting out."""
+        if isinstance(self.given, TablesInMemory):
+            return _keywords(changes)
         words: list[object] = [*self.program, self._as_typed(path or self.path)]
         for name, value in {**self.flags, **changes}.items():
             flag = "-o" if name == "output" else "--" + name.replace("_", "-")
@@ -109,6 +117,11 @@ class Source:
             )
         if not self.settings.encoding:
             warn_of_guessed_names(tree.decoded_names.values(), self.diagnostics)
+
+
+def _keywords(changes: Mapping[str, Any]) -> str:
+    """What to change in a call from Python. No command can name a table in memory."""
+    return ", ".join(f"{name}={str(value) if isinstance(value, Path) else value!r}" for name, value in changes.items())
 
 
 def warn_of_guessed_names(names: Iterable[str], diagnostics: Diagnostics) -> None:

@@ -5,11 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Union
+from typing import Any, Protocol, Union
 
 from ernie_vil_ft.core.errors import input_error
 
 PathLike = Union[str, "os.PathLike[str]"]
+
+
+class Tabular(Protocol):
+    """A pandas DataFrame, or a Dataset or DatasetDict of `datasets`."""
+
+    @property
+    def shape(self) -> Any:
+        """What all three have, and a path lacks."""
 
 
 def path_of(path: PathLike) -> Path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,15 @@ from ernie_vil_ft.core.messages import counted, message, some
 from ernie_vil_ft.files.names import readable_name
 from ernie_vil_ft.formats.index_file import Entry
 from ernie_vil_ft.formats.results.common import SkippedFile
+from ernie_vil_ft.index.digests import digest_of
 from ernie_vil_ft.index.text_rows import skipped_row
+from ernie_vil_ft.inference.reader import Media
 from ernie_vil_ft.media.kinds import is_video_name
-from ernie_vil_ft.tables.cells import BadRow, texts_in, unpacked
+from ernie_vil_ft.tables.cells import BadRow
 from ernie_vil_ft.tables.columns import check_chosen, media_columns
+from ernie_vil_ft.tables.media_cells import embedded_bytes, embedded_id, is_embedded, media_in, written_path
 from ernie_vil_ft.tables.media_paths import MediaPaths
-from ernie_vil_ft.tables.table import TableRow
+from ernie_vil_ft.tables.table import Table, TableRow
 from ernie_vil_ft.tables.table_files import open_tables
 from ernie_vil_ft.tables.workbooks import require_no_pasted_pictures
 
@@ -27,32 +31,50 @@ MAX_FIELD_CHARACTERS = 100_000
 
 @dataclass
 class Catalog:
-    """An entry for each picture that a table lists, and the rows that list none."""
+    """An entry for each picture that a table lists, and the rows that list none. `stored` has embedded ones."""
 
     name: str
     entries: list[Entry] = field(default_factory=list)
     skipped: list[SkippedFile] = field(default_factory=list)
+    stored: dict[str, Media] = field(default_factory=dict)
 
 
 def read_catalog(
     path: Path, image_column: str, image_dir: Path | None, encoding: str | None, diagnostics: Diagnostics
 ) -> Catalog:
     """Read the table at `path`. Raises InputError if none of its pictures is there."""
-    chosen = {"image": [image_column]}
-    catalog = Catalog(name=readable_name(os.path.abspath(path)))
+    tables = open_tables(path, {"image": [image_column]}, encoding, diagnostics)
+    return catalog_of(tables, path, readable_name(os.path.abspath(path)), image_column, image_dir, diagnostics)
+
+
+def catalog_of(
+    tables: Sequence[Table],
+    path: Path,
+    name: str,
+    image_column: str | None,
+    image_dir: Path | None,
+    diagnostics: Diagnostics,
+) -> Catalog:
+    """Read the open tables of `path`, which the index knows by `name`."""
+    chosen = {"image": [image_column]} if image_column else {}
+    catalog = Catalog(name)
     media_paths = MediaPaths(path.parent, image_dir, path.parent)
     missing = []
-    for table in open_tables(path, chosen, encoding, diagnostics):
+    column = image_column or "image"
+    for table in tables:
         require_no_pasted_pictures(table)
-        check_chosen(table.columns, chosen, table.name)
-        column = media_columns(table.columns, chosen)[0]
+        column = next(iter(media_columns(table.columns, chosen)), column)
+        check_chosen(table.columns, {"image": [column]}, table.name)
         for row in table.rows:
             try:
                 fields = _other_cells(row, column)
-                for written in _written_paths(row, column):
-                    _, file = media_paths.find(written)
+                for media in _pictures_in(row, column):
+                    if is_embedded(media):
+                        _add_embedded(media, row, fields, catalog)
+                        continue
+                    _, file = media_paths.find(written_path(media))
                     if not os.path.lexists(file):
-                        missing.append(written)
+                        missing.append(written_path(media))
                     catalog.entries.append(_entry(file, catalog.name, row.number, fields))
             except BadRow as fault:
                 catalog.skipped.append(skipped_row(path, row, fault.reason))
@@ -63,7 +85,7 @@ def read_catalog(
             'The column "{column}" of {path} names no pictures.',
             detail="{reasons}",
             fix="name the column that holds the pictures' paths.",
-            column=image_column,
+            column=column,
             path=path,
             reasons=some((skipped["reason"] for skipped in catalog.skipped), limit=3, separator="\n"),
         )
@@ -86,11 +108,22 @@ def read_catalog(
     return catalog
 
 
-def _written_paths(row: TableRow, column: str) -> tuple[str, ...]:
-    written = texts_in(unpacked(row.cells.get(column)))
-    if not written:
+def _pictures_in(row: TableRow, column: str) -> list[Any]:
+    pictures = media_in(row, column)
+    if not pictures:
         raise BadRow(row.fault or message("row-without-picture", "no picture"))
-    return written
+    return pictures
+
+
+def _add_embedded(media: Any, row: TableRow, fields: str, catalog: Catalog) -> None:
+    data = embedded_bytes(media)
+    digest = digest_of(data)
+    catalog.stored[digest] = data
+    image_id = embedded_id(media, row) or digest
+    path = f"{catalog.name}/{digest}"
+    catalog.entries.append(
+        Entry(path, "image", image_id, line=row.number, digest=digest, table=catalog.name, fields=fields)
+    )
 
 
 def _other_cells(row: TableRow, column: str) -> str:

@@ -16,7 +16,7 @@ from ernie_vil_ft.data.upstream_gallery import stored_images
 from ernie_vil_ft.files.names import readable_name
 from ernie_vil_ft.formats.index_file import Entry
 from ernie_vil_ft.formats.results.common import SkippedFile
-from ernie_vil_ft.index.catalog import read_catalog
+from ernie_vil_ft.index.catalog import catalog_of, read_catalog
 from ernie_vil_ft.index.digests import digest_of, with_digest
 from ernie_vil_ft.index.text_rows import is_table, read_text_file
 from ernie_vil_ft.inference.pictures import find_inputs
@@ -24,6 +24,7 @@ from ernie_vil_ft.inference.reader import Media
 from ernie_vil_ft.media.kinds import kind_of
 from ernie_vil_ft.media.unreadable import UnreadableMedia
 from ernie_vil_ft.system.hardware import available_cores
+from ernie_vil_ft.tables.in_memory import TablesInMemory
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Listing:
     """What some paths hold now.
 
     `files`, `folders` and `tables` are what was looked at, as absolute paths: the last are those read for their
-    pictures. `stored` fetches, by digest, the pictures that lie inside Arrow files.
+    pictures. `stored` fetches, by digest, the pictures that lie inside Arrow files and tables.
     """
 
     entries: list[Entry] = field(default_factory=list)
@@ -52,16 +53,18 @@ class Listing:
 
     def media(self, entry: Entry) -> Media:
         """What to read an image or a video from."""
-        if entry.is_in_arrow:
+        if entry.digest in self.stored:
             return self.stored[entry.digest]
         return Path(entry.path)
 
 
-def list_entries(paths: Sequence[Path], options: TableOptions, diagnostics: Diagnostics) -> Listing:
+def list_entries(paths: Sequence[Path] | TablesInMemory, options: TableOptions, diagnostics: Diagnostics) -> Listing:
     """List what the paths hold. Files on disk get their digests later, from `add_digests`.
 
     Texts, tables and Arrow files count only where they are named: in a folder they are someone's notes.
     """
+    if isinstance(paths, TablesInMemory):
+        return _list_in_memory(paths, options, diagnostics)
     folders = filter(os.path.isdir, map(os.path.expanduser, paths))
     listing = Listing(folders=tuple(os.path.join(os.path.abspath(folder), "") for folder in folders))
     files = {os.path.abspath(path): path for path in find_inputs(paths, diagnostics)}
@@ -73,6 +76,7 @@ def list_entries(paths: Sequence[Path], options: TableOptions, diagnostics: Diag
                 listing.tables.add(catalog.name)
                 listing.entries += catalog.entries
                 listing.skipped += catalog.skipped
+                listing.stored.update(catalog.stored)
                 continue
             listing.files.add(absolute)
             if is_table(path) or path.suffix.lower() == ".txt":
@@ -83,6 +87,13 @@ def list_entries(paths: Sequence[Path], options: TableOptions, diagnostics: Diag
                 kind: MediaKind = "video" if kind_of(path) == "video" else "image"
                 listing.entries.append(Entry(absolute, kind, readable_name(path.stem)))
     return listing
+
+
+def _list_in_memory(given: TablesInMemory, options: TableOptions, diagnostics: Diagnostics) -> Listing:
+    """Nothing tells one DataFrame from the next, so it is not among `tables`: it adds rows, and removes none."""
+    tables = [table for table, _ in given.tables]
+    catalog = catalog_of(tables, given.path, str(given.path), options.image_column, options.image_dir, diagnostics)
+    return Listing(entries=catalog.entries, skipped=catalog.skipped, stored=catalog.stored)
 
 
 def _check_table_options(files: Sequence[Path], options: TableOptions, diagnostics: Diagnostics) -> None:
@@ -150,9 +161,10 @@ def merge_entries(earlier: Sequence[Entry], listing: Listing) -> list[Entry]:
     A picture that a table lists has no second entry as a plain file.
     """
     files_now = {entry.path: entry for entry in listing.entries if entry.stamp}
+    listed_again = {(entry.table, entry.path) for entry in listing.entries if entry.table}
     kept = []
     for entry in earlier:
-        if entry.table in listing.tables:
+        if entry.table in listing.tables or (entry.table, entry.path) in listed_again:
             continue
         if entry.path in files_now:
             if entry.table:

@@ -19,6 +19,7 @@ from ernie_vil_ft.index.features import FeatureFile
 from ernie_vil_ft.index.listing import Listing, TableOptions, list_entries
 from ernie_vil_ft.index.model_match import model_for_index
 from ernie_vil_ft.inference.model import LoadedModel
+from ernie_vil_ft.tables.in_memory import TablesInMemory
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def model_for_embedding(
 
 
 def run_embed(
-    model: LoadedModel, paths: Sequence[Path], output: Path, options: EmbedOptions = _DEFAULTS
+    model: LoadedModel, paths: Sequence[Path] | TablesInMemory, output: Path, options: EmbedOptions = _DEFAULTS
 ) -> EmbedResult:
     """Add what `paths` hold to the index at `output`, and remove what is gone from them."""
     diagnostics = Diagnostics()

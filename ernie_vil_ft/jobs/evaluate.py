@@ -26,6 +26,7 @@ from ernie_vil_ft.formats.upstream_json import write_scores
 from ernie_vil_ft.inference.model import LoadedModel, load_model
 from ernie_vil_ft.report.reports import write_evaluation_report
 from ernie_vil_ft.settings.convert import READING_SETTINGS
+from ernie_vil_ft.tables.in_memory import PathOrTables, TablesInMemory, path_shown
 from ernie_vil_ft.tasks.captions import CAPTIONS
 
 # What the readers of datasets say of something that `convert` may be able to read.
@@ -36,7 +37,7 @@ _NOT_CONVERTED = {"no-dataset", "photos-not-converted", "not-a-dataset-file", "g
 class EvaluateOptions:
     """The flags of `eval`. `reading` holds those of `convert` that say how to read a source."""
 
-    data: Path
+    data: PathOrTables
     split: str | None = None
     baselines: Sequence[str] = ()
     gallery: Sequence[Path] = ()
@@ -84,7 +85,7 @@ def _check_outputs(options: EvaluateOptions, diagnostics: Diagnostics) -> None:
     for flag, path in outputs.items():
         if path:
             with diagnostics.collecting():
-                require_output_file(path, flag, [options.data])
+                require_output_file(path, flag, [path_shown(options.data)])
 
 
 def _evaluate_source(
@@ -122,7 +123,7 @@ class ConvertedSource:
 
 
 def open_dataset_split(
-    data: Path, split: str | None, reading: Mapping[str, Any], diagnostics: Diagnostics
+    data: PathOrTables, split: str | None, reading: Mapping[str, Any], diagnostics: Diagnostics
 ) -> Split | None:
     """The split of a dataset, or None if `data` is a source. `reading` holds the flags that are for a source."""
     unknown = [name for name in reading if name not in READING_SETTINGS]
@@ -134,19 +135,16 @@ def open_dataset_split(
             names=some(unknown),
             known=", ".join(READING_SETTINGS),
         )
+    if isinstance(data, TablesInMemory):
+        _require_no_split(split, data.path)
+        return None
     try:
         opened = open_split(data, split, diagnostics, encoding=reading.get("encoding"))
     except InputError as error:
         is_empty = data.is_dir() and not any(data.iterdir())
         if is_empty or error.problems[0].code not in _NOT_CONVERTED:
             raise
-        if split:
-            raise input_error(
-                "split-of-a-source",
-                "--split cannot apply: {data} is not a converted dataset, so all of it is evaluated.",
-                fix="leave it out. For one part, pass that part's folder or table as --data.",
-                data=data,
-            ) from None
+        _require_no_split(split, data)
         return None
 
     idle = ["--" + name.replace("_", "-") for name in reading if not (name == "encoding" and opened.is_upstream)]
@@ -161,8 +159,18 @@ def open_dataset_split(
     return opened
 
 
+def _require_no_split(split: str | None, source: Path) -> None:
+    if split:
+        raise input_error(
+            "split-of-a-source",
+            "--split cannot apply: {data} is not a converted dataset, so all of it is evaluated.",
+            fix="leave it out. For one part, pass that part's folder or table as --data.",
+            data=source,
+        ) from None
+
+
 def convert_source(
-    source: Path, reading: Mapping[str, Any], model: LoadedModel, scratch: Path, diagnostics: Diagnostics
+    source: PathOrTables, reading: Mapping[str, Any], model: LoadedModel, scratch: Path, diagnostics: Diagnostics
 ) -> ConvertedSource:
     """Convert all of `source` into the empty folder `scratch`, as `model` takes its pictures."""
     given = {
@@ -174,7 +182,7 @@ def convert_source(
     program = ("ernie-ft", "eval", "--model", model.name, "--data")
     manifest = convert_for_evaluation(source, scratch, given, program, model.observer)
     diagnostics.add_warnings(manifest.warnings)
-    split = replace(find_dataset(scratch, "--data").open("test"), origin=source)
+    split = replace(find_dataset(scratch, "--data").open("test"), origin=path_shown(source))
     return ConvertedSource(
         _with_trained_classes(split, model.description.classes), manifest.summary(scratch)["skipped"]
     )

@@ -16,7 +16,7 @@ from ernie_vil_ft.files.json_files import read_json_object
 from ernie_vil_ft.tables.cells import Unlabelled
 from ernie_vil_ft.tables.table import StreamedRows, Table, TableRow, row_place
 
-_ROWS_AT_ONCE = 32
+ROWS_AT_ONCE = 32
 
 
 def read_batches(path: Path, fix: str | Message) -> tuple[pa.Schema, list[pa.RecordBatch]]:
@@ -71,10 +71,10 @@ def open_arrow_table(path: Path) -> Table:
 
     def slices() -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            for start in range(0, batch.num_rows, _ROWS_AT_ONCE):
-                yield batch.slice(start, _ROWS_AT_ONCE)
+            for start in range(0, batch.num_rows, ROWS_AT_ONCE):
+                yield batch.slice(start, ROWS_AT_ONCE)
 
-    return Table(str(path), schema.names, StreamedRows(lambda: _rows(path, schema, slices())))
+    return Table(str(path), schema.names, StreamedRows(lambda: arrow_rows(path, schema, slices())))
 
 
 def open_parquet_table(path: Path) -> Table:
@@ -82,11 +82,11 @@ def open_parquet_table(path: Path) -> Table:
 
     def batches() -> Iterator[pa.RecordBatch]:
         with _opened_parquet(path) as file:
-            yield from file.iter_batches(_ROWS_AT_ONCE)
+            yield from file.iter_batches(ROWS_AT_ONCE)
 
     with _opened_parquet(path) as file:
         schema = file.schema_arrow
-    return Table(str(path), schema.names, StreamedRows(lambda: _rows(path, schema, batches())))
+    return Table(str(path), schema.names, StreamedRows(lambda: arrow_rows(path, schema, batches())))
 
 
 @contextmanager
@@ -111,7 +111,8 @@ def _fix() -> Message:
     return message("fix-save-again", "save or download it again.")
 
 
-def _rows(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> Iterator[TableRow]:
+def arrow_rows(table: object, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> Iterator[TableRow]:
+    """The rows of `batches`, with each class of `datasets` under its name."""
     class_names = _class_names(schema)
     number = 0
     for batch in batches:
@@ -119,7 +120,7 @@ def _rows(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> I
             number += 1
             for column, names in class_names.items():
                 cells[column] = _named(cells.get(column), names)
-            yield TableRow(row_place(path, number), cells, None, number)
+            yield TableRow(row_place(table, number), cells, None, number)
 
 
 def _named(index: Any, names: list[str]) -> Any:

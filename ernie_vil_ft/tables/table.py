@@ -102,7 +102,7 @@ def under_header(name: str, rows: Sequence[NumberedCells], chosen: Chosen, sheet
     merits = [header_merit(cells, chosen) for _, cells in rows[:HEADER_WITHIN]]
     header_index = merits.index(max(merits))
     header = rows[header_index][1]
-    columns = _column_names(header)
+    columns = column_names(header)
     body = []
     for number, cells in rows[header_index + 1 :]:
         if cells == header:  # Tables joined end to end repeat it.
@@ -125,7 +125,8 @@ def _name(cell: Any) -> str:
     return "" if cell is None else str(cell).strip()
 
 
-def _column_names(header: list[Any]) -> list[str]:
+def column_names(header: list[Any]) -> list[str]:
+    """A distinct name for each cell of a header that has one."""
     columns = []
     seen = set()
     for number, name in enumerate(map(_name, header), 1):

@@ -51,7 +51,7 @@ def read_in_archive(archive: Path, source: Source, read: Callable[[Source], List
         if source.path == archive:
             path = _without_wrappers(folder)
         settings = dataclasses.replace(source.settings, image_dir=_image_dir(source.image_dir, archive, folder, path))
-        listing = read(dataclasses.replace(source, path=path, settings=settings, unpacked=(folder, archive)))
+        listing = read(dataclasses.replace(source, given=path, settings=settings, unpacked=(folder, archive)))
     except InputError as error:
         raise InputError(_renamed(error.problems, str(folder), str(archive))) from error
     finally:

@@ -12,7 +12,7 @@ from ernie_vil_ft.conversion.sources.class_folders import read_class_folders, re
 from ernie_vil_ft.conversion.sources.label_lists import LIST_SUFFIXES, is_list, read_lists
 from ernie_vil_ft.conversion.sources.labelme import has_flags, read_flags
 from ernie_vil_ft.conversion.sources.sidecars import caption_files, hold_boxes, read_sidecars
-from ernie_vil_ft.conversion.sources.tables import read_tables
+from ernie_vil_ft.conversion.sources.tables import read_tables, read_tables_in_memory
 from ernie_vil_ft.conversion.sources.upstream_texts import TEXTS_NAME, read_upstream, split_of_texts
 from ernie_vil_ft.conversion.sources.webdataset import TAR_SUFFIXES, is_shard, read_webdataset
 from ernie_vil_ft.core.errors import Diagnostics, input_error
@@ -22,6 +22,7 @@ from ernie_vil_ft.files.walk import Parts, walk
 from ernie_vil_ft.media.kinds import kind_of
 from ernie_vil_ft.tables.arrow_files import is_saved_dataset, saved_files
 from ernie_vil_ft.tables.columns import names_media
+from ernie_vil_ft.tables.in_memory import TablesInMemory
 from ernie_vil_ft.tables.table_files import open_tables, table_format
 
 _OTHER_ARCHIVES = (".rar", ".7z", ".gz", ".bz2", ".xz")
@@ -33,7 +34,12 @@ _KINDS_WITHOUT_PATHS = (*_FOLDER_READERS, "sidecars", "webdataset")
 def list_source(source: Source) -> Listing:
     """Every file or row of a source, as the reader for its kind lists it."""
     _check_paths(source)
-    listing = _list_folder(source) if source.path.is_dir() else _list_file(source)
+    if isinstance(source.given, TablesInMemory):
+        listing = read_tables_in_memory(source.given, source)
+    elif source.path.is_dir():
+        listing = _list_folder(source)
+    else:
+        listing = _list_file(source)
     idle_flags = []
     if listing.kind != "table":
         idle_flags = [f"--{role}-column" for role in source.settings.columns]
@@ -51,7 +57,7 @@ def list_source(source: Source) -> Listing:
 
 
 def _check_paths(source: Source) -> None:
-    if not source.path.exists():
+    if isinstance(source.given, Path) and not source.given.exists():
         raise input_error(
             "source-not-found",
             "The source {path} does not exist (looked for {absolute}).",

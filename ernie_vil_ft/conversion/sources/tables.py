@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ernie_vil_ft.conversion.multi_label import several_labels
 from ernie_vil_ft.conversion.records import Listing, Record, with_reasons
@@ -21,8 +21,10 @@ from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES, is_video_name
-from ernie_vil_ft.tables.cells import BadRow, Unlabelled, captions_in, cell_text, groups_in, listed, texts_in, unpacked
+from ernie_vil_ft.tables.cells import BadRow, Unlabelled, captions_in, cell_text, groups_in, texts_in, unpacked
 from ernie_vil_ft.tables.columns import Columns, check_chosen, find_columns, is_split_flag, split_meant, warn_of_rivals
+from ernie_vil_ft.tables.in_memory import TablesInMemory
+from ernie_vil_ft.tables.media_cells import embedded_bytes, embedded_id, is_embedded, media_in, shown_name, written_path
 from ernie_vil_ft.tables.table import Table, TableRow
 from ernie_vil_ft.tables.table_files import open_together
 from ernie_vil_ft.tables.workbooks import require_no_pasted_pictures
@@ -36,30 +38,46 @@ _SOUND_ROWS = ("spreadsheet-error", "not-annotated")
 
 def read_tables(files: Mapping[Path, str | None], source: Source, contents: Contents | None) -> Listing:
     """Read tables, each given with the split of its name or folder. `contents` are the files to account for."""
-    folder = source.path if source.path.is_dir() else source.path.parent
-    chosen = source.settings.columns
-    search = FolderSearch(source, folder)
+    opened = open_together(list(files), source.settings.columns, source.settings.encoding, source.diagnostics)
+    parts = []
+    for path, split in files.items():
+        for table in opened[path]:
+            parts.append(_Part(table, path, split or (split_meant(table.sheet) if len(opened[path]) > 1 else None)))
+    return _read_parts(parts, source, contents)
+
+
+def read_tables_in_memory(given: TablesInMemory, source: Source) -> Listing:
+    """Read a DataFrame or a Dataset, as a table in the current folder would be read."""
+    return _read_parts([_Part(table, given.path, split) for table, split in given.tables], source, None)
+
+
+class _Part(NamedTuple):
+    """A table, the file that it is in, and the split of its rows that name none."""
+
+    table: Table
+    path: Path
+    split: str | None
+
+
+def _read_parts(parts: Sequence[_Part], source: Source, contents: Contents | None) -> Listing:
+    search = FolderSearch(source, source.path if source.path.is_dir() else source.path.parent)
     pairs = Pairs(Listing("table", message("layout-table", "a table")))
     descriptions: dict[Message, None] = {}
     finder = None
-    opened = open_together(list(files), chosen, source.settings.encoding, source.diagnostics)
-    for path, split in files.items():
+    for published, path, split in parts:
         pairs.note_annotations(path)
-        tables = opened.pop(path)
-        for published in tables:
-            adapted = adapt(published, chosen)
-            table = adapted.table
-            head = first_rows(table)
-            columns = _columns(table, head, path, source)
-            descriptions[_description(adapted.layout, columns)] = None
-            if columns.label and not adapted.layout:
-                pairs.listing.other_readings = [_as_captions(columns.label, source)]
-            finders = {name: MediaFinder(path, written_names(head, name), search, source) for name in columns.media}
-            finder = finders[columns.media[0]]
-            table_split = split or (split_meant(table.sheet) if len(tables) > 1 else None)
-            reader = _RowReader(columns, table_split, finders, pairs, source)
-            for row in table.rows:
-                reader.add(row)
+        adapted = adapt(published, source.settings.columns)
+        table = adapted.table
+        head = first_rows(table)
+        columns = _columns(table, head, path, source)
+        descriptions[_description(adapted.layout, columns)] = None
+        if columns.label and not adapted.layout:
+            pairs.listing.other_readings = [_as_captions(columns.label, source)]
+        finders = {name: MediaFinder(path, written_names(head, name), search, source) for name in columns.media}
+        finder = finders[columns.media[0]]
+        reader = _RowReader(columns, split, finders, pairs, source)
+        for row in table.rows:
+            reader.add(row)
     pairs.listing.description = message("layouts", "{layouts}", layouts=some(descriptions, separator="; "))
     pairs.leave_out_test_class(_NO_LABEL, unannotated())
     _warn_of_unannotated(pairs.listing, source)
@@ -80,10 +98,10 @@ def written_names(rows: Sequence[TableRow], column: str) -> list[str]:
     """The paths or ids in a column of media, apart from those that come with their bytes."""
     names = []
     for row in rows:
-        for media in _media_in(row, column):
-            if _embedded_bytes(media) is None:
+        for media in media_in(row, column):
+            if not is_embedded(media):
                 with suppress(BadRow):  # It is reported when its row is read.
-                    names.append(_written_path(media))
+                    names.append(written_path(media))
     return names
 
 
@@ -125,9 +143,9 @@ class _RowReader:
     source: Source
 
     def add(self, row: TableRow) -> None:
-        images = _media_in(row, self.columns.image)
-        videos = _media_in(row, self.columns.video)
-        names = [_shown_name(media) for media in images or videos] or [""]
+        images = media_in(row, self.columns.image)
+        videos = media_in(row, self.columns.video)
+        names = [shown_name(media) for media in images or videos] or [""]
         if LEFT_OUT in row.cells:
             self.pairs.leave_out(names[0], row.cells[LEFT_OUT], row.place)
             return
@@ -162,17 +180,17 @@ class _RowReader:
         return Record("", Path(), label=label, captions=captions, split=split, place=row.place, group=group)
 
     def _add_media(self, media: Any, template: Record, row: TableRow) -> None:
-        data = _embedded_bytes(media)
-        if data is None:
+        if not is_embedded(media):
             column = self.columns.video if template.is_video else self.columns.image
-            image_id, path = self.finders[str(column)].find(_written_path(media))
+            image_id, path = self.finders[str(column)].find(written_path(media))
             is_video = is_video_name(path.name, otherwise=template.is_video)
             self.pairs.add(template._replace(image_id=image_id, media=path, is_video=is_video))
             return
+        data = embedded_bytes(media)
         digest = hashlib.sha256(data).hexdigest()
-        name = _shown_name(media)
+        name = shown_name(media)
         record = template._replace(
-            image_id=name or _row_id(row) or digest[:16],
+            image_id=embedded_id(media, row) or digest[:16],
             media=self.source.workspace.keep(data),
             is_video=is_video_name(name, otherwise=template.is_video),
         )
@@ -299,40 +317,6 @@ def _require_one_medium(row: TableRow, images: Sequence[Any], videos: Sequence[A
 
 def _cell(row: TableRow, column: str | None) -> Any:
     return row.cells.get(column) if column else None
-
-
-def _media_in(row: TableRow, column: str | None) -> list[Any]:
-    return list(filter(_is_filled, listed(_cell(row, column))))
-
-
-def _is_filled(media: Any) -> bool:
-    """`datasets` writes an image as {"bytes": ..., "path": ...}, and pandas an empty cell as NaN."""
-    if isinstance(media, dict):
-        return bool(media.get("bytes") or media.get("path"))
-    if isinstance(media, bytes):
-        return True
-    is_nan = media != media
-    return media is not None and not is_nan and bool(str(media).strip())
-
-
-def _embedded_bytes(media: Any) -> bytes | None:
-    data = media.get("bytes") if isinstance(media, dict) else media
-    return data if isinstance(data, bytes) else None
-
-
-def _written_path(media: Any) -> str:
-    return cell_text(media.get("path") if isinstance(media, dict) else media)
-
-
-def _shown_name(media: Any) -> str:
-    name = media.get("path") if isinstance(media, dict) else media
-    if name is None or isinstance(name, bytes):
-        return ""
-    return shortened(str(name).strip().replace("\\", "/"), 300)
-
-
-def _row_id(row: TableRow) -> str:
-    return next((cell_text(row.cells[key]) for key in ("image_id", "file_name", "id") if key in row.cells), "")
 
 
 def _split(name: str | None) -> str | None:
