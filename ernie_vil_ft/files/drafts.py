@@ -10,14 +10,28 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Callable
 
 from filelock import FileLock, Timeout
 
-from ernie_vil_ft.core.errors import input_error
+from ernie_vil_ft.core.errors import InputError, input_error
 
 LOCK_NAME = ".ernie-ft.lock"
 DRAFT_PREFIX = ".ernie-ft-draft-"
 _SECONDS_A_DAY = 24 * 3600
+# About 6 seconds in all.
+_RETRY_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
+
+
+def retrying(action: Callable[..., object], *arguments: object, **keywords: object) -> None:
+    """Rename or delete, and try again if that is refused: Windows refuses while a virus scanner reads a new file."""
+    for pause in _RETRY_PAUSES:
+        try:
+            action(*arguments, **keywords)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    action(*arguments, **keywords)
 
 
 def flush_to_disk(path: Path) -> None:
@@ -27,17 +41,42 @@ def flush_to_disk(path: Path) -> None:
 
 
 @contextmanager
-def replacing_file(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which becomes `path` if the block ends without an error."""
+def replacing_file(path: Path, keep_if_refused: bool = False) -> Iterator[Path]:
+    """Yield a path to write to, which becomes `path` if the block ends without an error.
+
+    With `keep_if_refused`, a finished file that cannot take the place of `path` is kept, and an InputError says where.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned_drafts(path.parent)
     draft = path.with_name(f"{_own_draft_prefix()}{os.getpid()}-{uuid.uuid4().hex}")
     try:
         yield draft
-        flush_to_disk(draft)
-        draft.replace(path)
-    finally:
+        retrying(flush_to_disk, draft)
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
+    try:
+        retrying(draft.replace, path)
+    except BaseException as error:
+        if keep_if_refused and isinstance(error, PermissionError):
+            raise _kept_beside(path, draft) from error
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def _kept_beside(path: Path, draft: Path) -> InputError:
+    kept = path.with_name(f"{path.stem}-{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        draft.rename(kept)
+    except PermissionError:
+        kept = draft
+    return input_error(
+        "file-kept-beside",
+        "{path} cannot be replaced. The new file is whole, and was kept as {kept}.",
+        fix="close the program that has the file open. Then rename the new file, or run the command again.",
+        path=path,
+        kept=kept,
+    )
 
 
 def remove_abandoned_drafts(folder: Path) -> None:

@@ -44,7 +44,7 @@ def require_output_file(path: Path, flag: str, inputs: Iterable[Path] = ()) -> N
 def writing_file(path: Path, flag: str) -> Iterator[Path]:
     """Yield a draft that becomes `path`, the file that `flag` names. A failure to write is an InputError."""
     try:
-        with replacing_file(path) as draft:
+        with replacing_file(path, keep_if_refused=True) as draft:
             yield draft
     except OSError as error:
         raise input_error(

@@ -7,28 +7,33 @@ The folder may hold other people's files, so it cannot be swapped whole. Instead
 3. The files move up. The marker, which is the file that readers look for, goes first and comes last, so that a
    mixture of old and new never passes for whole.
 
-If the process dies in step 3, the next writer completes it. Writers hold the folder's lock: see `sole_writer`.
+If the process dies in step 3, the next writer completes it. If the system keeps refusing step 2, the draft stays, with
+a note of its new name in WAITING, and the next writer renames it. Writers hold the folder's lock: see `sole_writer`.
 """
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ernie_vil_ft.core.errors import input_error
+from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import some
 from ernie_vil_ft.core.signals import signals_deferred
-from ernie_vil_ft.files.drafts import flush_to_disk
+from ernie_vil_ft.files.drafts import flush_to_disk, retrying
 from ernie_vil_ft.files.json_files import write_json
 
 DRAFT = ".ernie-ft-draft"
 READY = ".ernie-ft-ready"
 DISCARDED = ".ernie-ft-discarded"
+WAITING = ".ernie-ft-waiting"
 JOURNAL = ".journal.json"
+# What a note may name. Any other folder is the user's.
+_OWN_SUBFOLDER = re.compile(rf"{re.escape(READY)}|checkpoint-\d+")
 
 
 @contextmanager
@@ -50,8 +55,6 @@ def publishing_subfolder(target: Path) -> Iterator[Path]:
     with _drafting(target.parent) as draft:
         yield draft
         with signals_deferred():
-            if target.exists():
-                discard_subfolder(target)
             _commit(draft, target)
 
 
@@ -59,8 +62,8 @@ def discard_subfolder(target: Path) -> None:
     """Delete a folder of ours. It is renamed first, so that a kill leaves no part of it under its name."""
     discarded = target.parent / DISCARDED
     shutil.rmtree(discarded, ignore_errors=True)
-    target.rename(discarded)
-    shutil.rmtree(discarded)
+    retrying(target.rename, discarded)
+    retrying(shutil.rmtree, discarded)
 
 
 def write_journal(folder: Path, marker: str, outdated: Collection[str]) -> None:
@@ -70,6 +73,7 @@ def write_journal(folder: Path, marker: str, outdated: Collection[str]) -> None:
 
 def finish_publishing(folder: Path) -> None:
     """Move committed files up, if any wait."""
+    _commit_waiting_draft(folder)
     ready = folder / READY
     if not ready.exists():
         return
@@ -78,15 +82,9 @@ def finish_publishing(folder: Path) -> None:
         try:
             _move_up(ready, journal["marker"], journal["outdated"])
         except PermissionError as error:
-            raise input_error(
-                "file-in-use",
-                "{path} cannot be replaced. The new files are whole, and wait in {ready}.",
-                fix="close the program that has the file open, and run the command again.",
-                path=error.filename2 or error.filename,
-                ready=ready,
-            ) from error
-    (ready / JOURNAL).unlink(missing_ok=True)
-    ready.rmdir()
+            raise _in_use(error.filename2 or error.filename, ready) from error
+    retrying((ready / JOURNAL).unlink, missing_ok=True)
+    retrying(ready.rmdir)
 
 
 def outdated_names(folder: Path) -> list[str]:
@@ -107,7 +105,8 @@ def _drafting(folder: Path) -> Iterator[Path]:
         draft.mkdir()
         yield draft
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        if not (folder / WAITING).exists():
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _require_nothing_foreign(draft: Path, earlier: Collection[str], flag: str) -> None:
@@ -126,9 +125,35 @@ def _require_nothing_foreign(draft: Path, earlier: Collection[str], flag: str) -
 
 
 def _commit(draft: Path, target: Path) -> None:
-    for path in draft.iterdir():
-        flush_to_disk(path)
-    draft.rename(target)
+    try:
+        for path in draft.iterdir():
+            retrying(flush_to_disk, path)
+        if target.exists():
+            discard_subfolder(target)
+        retrying(draft.rename, target)
+    except PermissionError as error:
+        (draft.parent / WAITING).write_text(target.name, encoding="utf-8")
+        raise _in_use(target, draft) from error
+
+
+def _commit_waiting_draft(folder: Path) -> None:
+    note = folder / WAITING
+    if not note.exists():
+        return
+    name = note.read_text(encoding="utf-8")
+    if _OWN_SUBFOLDER.fullmatch(name) and (folder / DRAFT).exists():
+        _commit(folder / DRAFT, folder / name)
+    retrying(note.unlink)
+
+
+def _in_use(path: object, ready: Path) -> InputError:
+    return input_error(
+        "file-in-use",
+        "{path} cannot be replaced. The new files are whole, and wait in {ready}.",
+        fix="close the program that has the file open, and run the command again.",
+        path=path,
+        ready=ready,
+    )
 
 
 def _move_up(ready: Path, marker: str, outdated: Collection[str]) -> None:
@@ -136,8 +161,8 @@ def _move_up(ready: Path, marker: str, outdated: Collection[str]) -> None:
         return  # It moves last, so all have moved.
     folder = ready.parent
     for name in (marker, *outdated):
-        (folder / name).unlink(missing_ok=True)
+        retrying((folder / name).unlink, missing_ok=True)
     for path in sorted(ready.iterdir()):
         if path.name not in (marker, JOURNAL):
-            path.replace(folder / path.name)
-    (ready / marker).replace(folder / marker)
+            retrying(path.replace, folder / path.name)
+    retrying((ready / marker).replace, folder / marker)

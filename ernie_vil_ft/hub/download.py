@@ -28,7 +28,7 @@ from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import Message, message, some
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.text import sized
-from ernie_vil_ft.files.drafts import LOCK_NAME, flush_to_disk
+from ernie_vil_ft.files.drafts import LOCK_NAME, flush_to_disk, retrying
 from ernie_vil_ft.formats.model_folder import CONFIG, PICKLED_WEIGHTS, open_model_folder
 from ernie_vil_ft.hub.names import PUBLISHED_FILES, ModelSource, cache_folder, files_to_download
 from ernie_vil_ft.settings.defaults import DEFAULT_MODEL
@@ -123,7 +123,7 @@ def _download_files(name: str, observer: Observer, diagnostics: Diagnostics) -> 
                 _receive(session, name, transfer, show_progress)
                 _check_md5(name, transfer, diagnostics)
                 flush_to_disk(transfer.partial)
-                transfer.partial.replace(transfer.target)
+                retrying(transfer.partial.replace, transfer.target)
             show_progress()
     # Whoever waits for the lock now finds every file. On Windows, the last of them removes it.
     with suppress(OSError):

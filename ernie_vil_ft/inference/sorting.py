@@ -14,7 +14,7 @@ from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.prompts import ClassPrompts
-from ernie_vil_ft.files.drafts import flush_to_disk, sole_writer
+from ernie_vil_ft.files.drafts import flush_to_disk, retrying, sole_writer
 from ernie_vil_ft.files.names import folded
 from ernie_vil_ft.files.outputs import full_disk_reported
 from ernie_vil_ft.files.walk import walk
@@ -100,7 +100,7 @@ def _copy(source: Path, folder: Path) -> Path:
     try:
         shutil.copyfile(source, draft)
         flush_to_disk(draft)
-        draft.replace(target)
+        retrying(draft.replace, target)
     finally:
         draft.unlink(missing_ok=True)
     return target
