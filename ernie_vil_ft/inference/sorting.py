@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import filecmp
 import os
 import re
 import shutil
@@ -17,6 +16,7 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.files.drafts import flush_to_disk, retrying, sole_writer
 from ernie_vil_ft.files.names import folded
 from ernie_vil_ft.files.outputs import full_disk_reported
+from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.files.walk import walk
 from ernie_vil_ft.formats.results.predictions import Prediction, Sorted
 from ernie_vil_ft.tasks.calibration import SURE_PROBABILITY
@@ -26,7 +26,9 @@ UNKNOWN = "_unknown"
 _DRAFT = ".ernie-ft-copy"
 _MAX_NAME_BYTES = 200
 # What Windows refuses or drops in a name, what would leave the folder, and what convert takes for hidden.
-_UNFIT_FOR_A_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$|(?i:(?<=^con|^prn|^aux|^nul)$|(?<=^com\d|^lpt\d)$)')
+_UNFIT_FOR_A_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$')
+# Windows reserves these whatever suffix follows them.
+_DEVICE_NAME = re.compile(r"^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[0-9¹²³])(?= *(\.|$))", re.IGNORECASE)
 
 
 def class_folders(classes: Sequence[ClassPrompts], diagnostics: Diagnostics) -> dict[str, str]:
@@ -35,7 +37,7 @@ def class_folders(classes: Sequence[ClassPrompts], diagnostics: Diagnostics) -> 
     labels_by_folder = defaultdict(list, {UNSURE: [UNSURE], UNKNOWN: [UNKNOWN]})
     for image_class in classes:
         short = image_class.label.encode("utf-8", "replace")[:_MAX_NAME_BYTES].decode("utf-8", "ignore")
-        folders[image_class.label] = _UNFIT_FOR_A_NAME.sub("_", short)
+        folders[image_class.label] = _DEVICE_NAME.sub(r"\1_", _UNFIT_FOR_A_NAME.sub("_", short))
         labels_by_folder[folded(folders[image_class.label])].append(image_class.label)
 
     for labels in labels_by_folder.values():
@@ -59,24 +61,42 @@ def sort_into(root: Path, predictions: Sequence[Prediction], folders: dict[str, 
     copied: Counter[str] = Counter()
     title = message("progress-copying", "Copying")
     with sole_writer(root, "--sort-into"), full_disk_reported(root):
-        tree = walk(root)
-        present_by_size = defaultdict(list)
-        for path in map(tree.path, tree.files):
-            if path.is_file():
-                present_by_size[path.stat().st_size].append(path)
-
+        present = _PresentFiles(root)
+        last_numbers: Counter[Path] = Counter()
         with observer.progress(title.text, len(predictions), "file") as advance:
             for prediction in predictions:
                 advance(1)
                 source = Path(str(prediction["path"]))
-                same_size = present_by_size[source.stat().st_size]
-                if any(filecmp.cmp(source, path, shallow=False) for path in same_size):
+                if present.has_copy_of(source):
                     continue
                 folder = _folder_for(prediction, folders)
-                same_size.append(_copy(source, root / folder))
+                target = _free_name(root / folder / source.name, last_numbers)
+                _copy(source, target)
+                present.add(target)
                 copied[folder] += 1
     already_there = len(predictions) - sum(copied.values())
     return Sorted(output_dir=str(root), copied=dict(sorted(copied.items())), already_there=already_there)
+
+
+class _PresentFiles:
+    """The contents under a folder. A file is read at most once, and only if another has its size."""
+
+    def __init__(self, root: Path) -> None:
+        self._unread: defaultdict[int, list[Path]] = defaultdict(list)
+        self._checksums: defaultdict[int, set[str]] = defaultdict(set)
+        tree = walk(root)
+        for path in map(tree.path, tree.files):
+            if path.is_file():
+                self.add(path)
+
+    def add(self, path: Path) -> None:
+        self._unread[path.stat().st_size].append(path)
+
+    def has_copy_of(self, path: Path) -> bool:
+        size = path.stat().st_size
+        checksums = self._checksums[size]
+        checksums.update(map(sha256_of, self._unread.pop(size, [])))
+        return bool(checksums) and sha256_of(path) in checksums
 
 
 def _folder_for(prediction: Prediction, folders: dict[str, str]) -> str:
@@ -88,19 +108,22 @@ def _folder_for(prediction: Prediction, folders: dict[str, str]) -> str:
     return folders[best["label"]]
 
 
-def _copy(source: Path, folder: Path) -> Path:
-    """Copy through a draft, so that a kill leaves no half photo, and under a name that is free."""
-    folder.mkdir(exist_ok=True)
-    target = folder / source.name
-    number = 1
+def _free_name(wanted: Path, last_numbers: Counter[Path]) -> Path:
+    """`wanted`, or that with a number. `last_numbers` spares many files of one name from trying each number again."""
+    target = wanted
     while os.path.lexists(target):
-        number += 1
-        target = folder / f"{source.stem}-{number}{source.suffix}"
-    draft = folder.parent / _DRAFT
+        last_numbers[wanted] += 1
+        target = wanted.with_name(f"{wanted.stem}-{last_numbers[wanted] + 1}{wanted.suffix}")
+    return target
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Copy through a draft, so that a kill leaves no half photo."""
+    target.parent.mkdir(exist_ok=True)
+    draft = target.parent.parent / _DRAFT
     try:
         shutil.copyfile(source, draft)
-        flush_to_disk(draft)
+        retrying(flush_to_disk, draft)
         retrying(draft.replace, target)
     finally:
         draft.unlink(missing_ok=True)
-    return target
