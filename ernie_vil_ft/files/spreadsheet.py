@@ -20,7 +20,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str | f
     # Excel takes a file for UTF-8 only if it starts with the mark.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(header)
+        writer.writerow(map(guarded, header))
         for row in rows:
             writer.writerow(guarded(cell) if isinstance(cell, str) else cell for cell in row)
 
