@@ -1,4 +1,4 @@
-"""Writes safetensors files that other accounts can read.
+"""Writes safetensors files that other accounts can read, and weights whose damage is noticed.
 
 The library writes a private temporary file and renames it, which leaves mode 0600 whatever the umask.
 """
@@ -7,14 +7,43 @@ from __future__ import annotations
 
 import stat
 import uuid
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import save_file
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
 from ernie_vil_ft.files.drafts import DRAFT_PREFIX
+
+# In the file's own metadata, which other tools drop when they save changed weights. It must be the only key: the
+# library writes several in a random order, and equal weights must give equal files.
+_CHECKSUM_KEY = "ernie_ft_crc32"
+
+
+def save_weights(weights: dict[str, NDArray[Any]], path: Path) -> None:
+    """Write a model's weights with their checksum."""
+    save_tensors(weights, path, {_CHECKSUM_KEY: _checksum(weights)})
+
+
+def read_weights(path: Path) -> dict[str, NDArray[Any]]:
+    """Read a model's weights. Raises ValueError if the file has a checksum, and they do not match it."""
+    weights = load_file(str(path))
+    with safe_open(str(path), framework="np") as file:
+        metadata = file.metadata() or {}
+    if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(weights):
+        raise ValueError("they do not match the checksum that they were saved with")
+    return weights
+
+
+def _checksum(weights: dict[str, NDArray[Any]]) -> str:
+    checksum = 0
+    for name in sorted(weights):
+        checksum = zlib.crc32(np.ascontiguousarray(weights[name]).data, checksum)
+    return f"{checksum:08x}"
 
 
 def save_tensors(tensors: dict[str, NDArray[Any]], path: Path, metadata: dict[str, str] | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,7 +20,7 @@ from paddlenlp.transformers import (
     ErnieViLTokenizer,
 )
 from paddlenlp.transformers.model_utils import no_init_weights
-from safetensors.numpy import load_file
+from safetensors import SafetensorError
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
@@ -27,14 +28,16 @@ from ernie_vil_ft.files.outputs import full_disk_reported
 from ernie_vil_ft.formats.image_settings import FIT_KEY, ImageSettings
 from ernie_vil_ft.formats.model_folder import COPY_AGAIN, PICKLED_WEIGHTS, SAFE_WEIGHTS, VOCABULARY, ModelFolder
 from ernie_vil_ft.formats.model_shape import TINY_SIDE, tiny_config
+from ernie_vil_ft.formats.pickled_weights import read_pickled_weights
 from ernie_vil_ft.formats.run_record import RunRecord
-from ernie_vil_ft.formats.tensor_files import follow_umask
+from ernie_vil_ft.formats.tensor_files import read_weights, save_weights
 from ernie_vil_ft.model.dual_encoder import DualEncoder, Weights
 from ernie_vil_ft.model.encoder import PaddleEncoder
+from ernie_vil_ft.model.runtime import computing_on
 from ernie_vil_ft.settings.defaults import DEFAULT_TEXT_LENGTH
 
-# Bookkeeping that paddle.save adds, and a buffer that the model rebuilds.
-_NOT_WEIGHTS = ("StructuredToParameterName@@", "position_ids")
+# Stored among the weights, though the model rebuilds it.
+_BUFFER = "position_ids"
 
 
 def load_encoder(folder: ModelFolder, diagnostics: Diagnostics, text_length: int | None = None) -> PaddleEncoder:
@@ -105,16 +108,14 @@ def _without_quantization(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_weights(path: Path) -> Weights:
+    read = read_pickled_weights if path.name == PICKLED_WEIGHTS else read_weights
     try:
-        if path.name == PICKLED_WEIGHTS:
-            stored = paddle.load(str(path), return_numpy=True).items()
-        else:
-            stored = load_file(str(path)).items()
-    except (pickle.UnpicklingError, ValueError, EOFError, TypeError, AttributeError) as error:
+        stored = read(path)
+    except (ValueError, TypeError, SafetensorError) as error:
         raise input_error(
             "weights-unreadable", "{path} cannot be read as weights: {cause}", fix=COPY_AGAIN, path=path, cause=error
         ) from error
-    return {name.removeprefix("ernie_vil."): value for name, value in stored if not name.endswith(_NOT_WEIGHTS)}
+    return {name.removeprefix("ernie_vil."): value for name, value in stored.items() if not name.endswith(_BUFFER)}
 
 
 def _faults_of(weights: Weights, expected: Mapping[str, tuple[int, ...]]) -> Iterator[Message]:
@@ -164,13 +165,17 @@ def _faults_of(weights: Weights, expected: Mapping[str, tuple[int, ...]]) -> Ite
 
 def save_encoder(encoder: PaddleEncoder, record: RunRecord | None, folder: Path, for_taskflow: bool = False) -> None:
     """Write a stock model folder, with any LoRA adapters merged in."""
-    state = encoder.network.merged_state()
+    with computing_on(encoder.device):
+        weights = {name: np.array(tensor) for name, tensor in encoder.network.merged_state().items()}
     if for_taskflow:
         # Where this file is missing, Taskflow downloads the base model's into the folder.
         with (folder / PICKLED_WEIGHTS).open("wb") as file:
-            pickle.dump({name: np.array(tensor) for name, tensor in state.items()}, file, protocol=4)
-    encoder.network.stock.save_pretrained(str(folder), state_dict=state, safe_serialization=True)
-    follow_umask(folder / SAFE_WEIGHTS)
+            pickle.dump(weights, file, protocol=4)
+    save_weights(weights, folder / SAFE_WEIGHTS)
+    config = copy.deepcopy(encoder.network.stock.config)
+    config.architectures = [ErnieViLModel.__name__]
+    config.dtype = "float32"
+    config.save_pretrained(str(folder))
     save_processor(encoder, folder)
     if record:
         record.write(folder)

@@ -1,9 +1,11 @@
+import os
+
 import numpy as np
 import paddle
 import pytest
 from paddlenlp.transformers import ErnieViLModel, ErnieViLProcessor
 from PIL import Image
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 from ernie_vil_ft import load
 from ernie_vil_ft.core.vectors import l2_normalize
@@ -91,3 +93,16 @@ def test_taskflow_loads_a_tuned_folder_and_downloads_nothing(model_copy, monkeyp
 def test_the_weights_are_as_readable_as_the_other_files(trained):
     folder = trained[1]
     assert (folder / "model.safetensors").stat().st_mode == (folder / "config.json").stat().st_mode
+
+
+def test_damaged_weights_are_an_error(model_copy):
+    with (model_copy / "model.safetensors").open("r+b") as file:
+        file.seek(-20_000, os.SEEK_END)
+        file.write(bytes(16_384))
+    assert "checksum" in refused(scores_of, model_copy)
+
+
+def test_weights_that_another_tool_changed_are_not_damaged(model_copy):
+    changed = {**weights(model_copy), "temperature": np.zeros(1, "float32")}
+    save_file(changed, str(model_copy / "model.safetensors"), {"format": "np"})
+    assert encoder_of(model_copy).logit_scale == 1
