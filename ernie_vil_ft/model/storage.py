@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import pickle
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -24,9 +25,17 @@ from safetensors import SafetensorError
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
-from ernie_vil_ft.files.outputs import full_disk_reported
+from ernie_vil_ft.files.json_files import read_json_object, write_json
+from ernie_vil_ft.files.outputs import scratch_folder
 from ernie_vil_ft.formats.image_settings import FIT_KEY, ImageSettings
-from ernie_vil_ft.formats.model_folder import COPY_AGAIN, PICKLED_WEIGHTS, SAFE_WEIGHTS, VOCABULARY, ModelFolder
+from ernie_vil_ft.formats.model_folder import (
+    COPY_AGAIN,
+    PICKLED_WEIGHTS,
+    SAFE_WEIGHTS,
+    TOKENIZER_FILES,
+    VOCABULARY,
+    ModelFolder,
+)
 from ernie_vil_ft.formats.model_shape import TINY_SIDE, tiny_config
 from ernie_vil_ft.formats.pickled_weights import read_pickled_weights
 from ernie_vil_ft.formats.run_record import RunRecord
@@ -38,6 +47,11 @@ from ernie_vil_ft.settings.defaults import DEFAULT_TEXT_LENGTH
 
 # Stored among the weights, though the model rebuilds it.
 _BUFFER = "position_ids"
+_ADDED_TOKENS = "added_tokens.json"
+_TOKENIZER_SETTINGS = (
+    *("unk_token", "sep_token", "pad_token", "cls_token", "mask_token", "additional_special_tokens"),
+    *("do_lower_case", "model_max_length", "padding_side", "truncation_side", "processor_class", "tokenizer_class"),
+)
 
 
 def load_encoder(folder: ModelFolder, diagnostics: Diagnostics, text_length: int | None = None) -> PaddleEncoder:
@@ -202,15 +216,34 @@ def save_processor(encoder: PaddleEncoder, folder: Path) -> None:
 def load_tokenizer(folder: Path) -> tuple[Any, dict[str, bytes]]:
     """The tokenizer, and its files by name.
 
-    save_pretrained copies the vocabulary from where it was loaded, which may be a checkpoint since removed.
+    The stock loader opens any path that the settings name, and keeps every other key, to save it again. So it is given
+    a copy of the files with only the settings that a tokenizer has. Symbolic links, which model caches are made of,
+    are followed: a file that is not a tokenizer's is refused, or adds nothing.
     """
-    tokenizer = ErnieViLTokenizer.from_pretrained(str(folder))
-    # These would put paths of this machine into the saved model.
-    for key in ("special_tokens_map_file", "tokenizer_file"):
-        tokenizer.init_kwargs.pop(key, None)
-    with full_disk_reported(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as scratch:
-        tokenizer.save_pretrained(scratch)
-        return tokenizer, {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
+    with scratch_folder() as scratch:
+        shutil.copyfile(folder / VOCABULARY, scratch / VOCABULARY)
+        for name in TOKENIZER_FILES:
+            if (folder / name).exists():
+                stored = read_json_object(folder / name, COPY_AGAIN)
+                write_json(scratch / name, {key: value for key, value in stored.items() if key in _TOKENIZER_SETTINGS})
+        if (folder / _ADDED_TOKENS).exists():
+            write_json(scratch / _ADDED_TOKENS, read_json_object(folder / _ADDED_TOKENS, COPY_AGAIN))
+        try:
+            tokenizer = ErnieViLTokenizer.from_pretrained(str(scratch))
+        except (TypeError, ValueError, AttributeError, AssertionError) as error:
+            raise input_error(
+                "tokenizer-damaged",
+                "The tokenizer's files in {folder} are damaged: {cause}",
+                fix=COPY_AGAIN,
+                folder=folder,
+                cause=error,
+            ) from error
+        # These would put paths of this machine into the saved model.
+        for key in ("special_tokens_map_file", "tokenizer_file"):
+            tokenizer.init_kwargs.pop(key, None)
+        saved = scratch / "saved"
+        tokenizer.save_pretrained(str(saved))
+        return tokenizer, {path.name: path.read_bytes() for path in saved.iterdir()}
 
 
 def build_tiny(captions: Iterable[str], text_length: int, seed: int) -> PaddleEncoder:

@@ -10,8 +10,9 @@ from safetensors.numpy import load_file, save_file
 from ernie_vil_ft import load
 from ernie_vil_ft.core.vectors import l2_normalize
 from ernie_vil_ft.media.preprocess import center_crop
+from ernie_vil_ft.model.storage import load_tokenizer
 from runs import encoder_of, weights
-from support import SAMPLE_DATA, edit_json, refused
+from support import SAMPLE_DATA, codes_of, edit_json, posix_only, refused, write_text
 
 FISH = SAMPLE_DATA / "小鱼" / "01.png"
 
@@ -106,3 +107,37 @@ def test_weights_that_another_tool_changed_are_not_damaged(model_copy):
     changed = {**weights(model_copy), "temperature": np.zeros(1, "float32")}
     save_file(changed, str(model_copy / "model.safetensors"), {"format": "np"})
     assert encoder_of(model_copy).logit_scale == 1
+
+
+def tokenizer_of(folder):
+    tokenizer, files = load_tokenizer(folder)
+    return tokenizer("一张小鱼的照片")["input_ids"], files
+
+
+@pytest.mark.parametrize("file", ["tokenizer_config.json", "special_tokens_map.json"])
+@pytest.mark.parametrize("key", ["vocab_file", "init_args", "chat_template_file", "added_tokens_file", "name_or_path"])
+def test_a_tokenizers_settings_can_name_no_other_file(model_copy, file, key):
+    expected = tokenizer_of(model_copy)
+    outside = str(write_text("outside.txt", "secret\n").absolute())
+    edit_json(model_copy / file, lambda content: content.update({key: [outside] if key == "init_args" else outside}))
+    assert tokenizer_of(model_copy) == expected
+
+
+@posix_only
+def test_a_link_to_other_json_adds_nothing_to_a_tokenizer(model_copy):
+    (model_copy / "tokenizer_config.json").unlink()
+    (model_copy / "tokenizer_config.json").symlink_to(write_text("outside.json", '{"key": "secret"}').absolute())
+    _, files = tokenizer_of(model_copy)
+    assert b"secret" not in b"".join(files.values())
+
+
+def test_added_tokens_are_kept(model_copy):
+    size = len(load_tokenizer(model_copy)[0])
+    write_text(model_copy / "added_tokens.json", f'{{"sku": {size}}}')
+    tokenizer, files = load_tokenizer(model_copy)
+    assert tokenizer("sku")["input_ids"][1] == size and "added_tokens.json" in files
+
+
+def test_a_token_of_the_wrong_type_is_an_error(model_copy):
+    edit_json(model_copy / "special_tokens_map.json", lambda content: content.update(unk_token={"a": 1}))
+    assert codes_of(load_tokenizer, model_copy) == ["tokenizer-damaged"]
