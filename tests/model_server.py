@@ -17,6 +17,9 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.files = dict(files)
         self.cuts = []
+        # Each entry answers one request with that status, or one request for the weights with that content.
+        self.errors = []
+        self.damaged = []
         self.honours_ranges = True
         self.tells_sizes = True
         # Where each answer for the weights started, and what else was asked for.
@@ -43,6 +46,8 @@ class _Handler(BaseHTTPRequestHandler):
         if name != WEIGHTS:
             self.wfile.write(content[start:])
             return
+        if self.server.damaged:
+            content = self.server.damaged.pop(0)
         self.server.starts.append(start)
         stop = self.server.cuts.pop(0) if self.server.cuts else len(content)
         middle = max(start, stop // 2)
@@ -54,6 +59,9 @@ class _Handler(BaseHTTPRequestHandler):
         # As a proxy, it is sent the whole URL.
         name = urlsplit(self.path).path.removeprefix(MODEL_PATH)
         self.server.requests.append((self.command, name))
+        if self.server.errors:
+            self.send_error(self.server.errors.pop(0))
+            return None, 0
         if name not in self.server.files:
             self.send_error(404)
             return name, 0

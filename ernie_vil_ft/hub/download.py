@@ -46,11 +46,14 @@ PUBLISHED_MD5S = {
     }
 }
 
-_PROBE_SECONDS = 6
+_CONNECT_SECONDS = 6
+# For all the tries of the first request. It has fewer than later ones, so that being offline is noticed soon.
+_PROBE_SECONDS = 20
 _SILENCE_SECONDS = 30
 _LOCK_POLL_SECONDS = 0.2
 # A request that gets no answer is repeated by urllib3. One whose answer breaks off is resumed here.
 _RETRY = Retry(total=4, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
+_PROBE_RETRY = _RETRY.new(total=2)
 _MOST_TRIES_WITHOUT_PROGRESS = 3
 _CHUNK_BYTES = 64 << 10
 _PARTIAL_SUFFIX = ".ernie-ft-partial"
@@ -64,6 +67,8 @@ class _Transfer:
     size: int | None
     partial: Path
     target: Path
+    # Where the model is set aside if this version of the file is not the published one.
+    unverified: Path
 
     def bytes_on_disk(self) -> int:
         for path in (self.partial, self.target):
@@ -79,8 +84,9 @@ def require_reachable(name: str) -> None:
 
     def probe() -> None:
         try:
-            answer = requests.head(f"{_url(name)}/{CONFIG}", timeout=_PROBE_SECONDS, allow_redirects=True)
-            answer.raise_for_status()
+            with _session(name, _PROBE_RETRY) as session:
+                timeout = (_CONNECT_SECONDS, _PROBE_SECONDS / 2)
+                session.head(f"{_url(name)}/{CONFIG}", timeout=timeout, allow_redirects=True).raise_for_status()
         except (OSError, ValueError) as error:
             failures.append(_root_cause(error))
 
@@ -109,10 +115,7 @@ def download_model(name: str, observer: Observer, diagnostics: Diagnostics) -> M
 
 def _download_files(name: str, observer: Observer, diagnostics: Diagnostics) -> None:
     folder = cache_folder(name)
-    with requests.Session() as session:
-        # Ranges and sizes must count the bytes of the file, and not of a compressed answer.
-        session.headers["Accept-Encoding"] = "identity"
-        session.mount(_url(name), HTTPAdapter(max_retries=_RETRY))
+    with _session(name, _RETRY) as session:
         transfers = [_look_up(session, name, file) for file in files_to_download(name)]
         folder.mkdir(parents=True, exist_ok=True)
         with _progress(name, transfers, observer) as show_progress, _sole_downloader(folder, show_progress):
@@ -120,14 +123,21 @@ def _download_files(name: str, observer: Observer, diagnostics: Diagnostics) -> 
             _remove_outdated_partials(folder, remaining)
             _require_room(name, remaining)
             for transfer in remaining:
-                _receive(session, name, transfer, show_progress)
-                _check_md5(name, transfer, diagnostics)
+                _receive_checked(session, name, transfer, show_progress, diagnostics)
                 flush_to_disk(transfer.partial)
                 retrying(transfer.partial.replace, transfer.target)
             show_progress()
     # Whoever waits for the lock now finds every file. On Windows, the last of them removes it.
     with suppress(OSError):
         (folder / LOCK_NAME).unlink()
+
+
+def _session(name: str, retry: Retry) -> requests.Session:
+    session = requests.Session()
+    # Ranges and sizes must count the bytes of the file, and not of a compressed answer.
+    session.headers["Accept-Encoding"] = "identity"
+    session.mount(_url(name), HTTPAdapter(max_retries=retry))
+    return session
 
 
 def _endpoint() -> str:
@@ -152,6 +162,7 @@ def _look_up(session: requests.Session, name: str, file: str) -> _Transfer:
         size=int(length) if length.isdigit() and int(length) else None,
         partial=cache_folder(name) / f".{file}.{version}{_PARTIAL_SUFFIX}",
         target=cache_folder(name) / file,
+        unverified=cache_folder(f"{name}-unverified-{version}"),
     )
 
 
@@ -248,30 +259,33 @@ def _receive_rest(session: requests.Session, transfer: _Transfer, show_progress:
                 show_progress()
 
 
-def _check_md5(name: str, transfer: _Transfer, diagnostics: Diagnostics) -> None:
+def _receive_checked(
+    session: requests.Session,
+    name: str,
+    transfer: _Transfer,
+    show_progress: Callable[[], None],
+    diagnostics: Diagnostics,
+) -> None:
+    """Receive a file, and compare it with its published md5."""
     file = transfer.target.name
     published = PUBLISHED_MD5S.get(name, {}).get(file)
-    if published is None:
+    if published and (transfer.unverified / file).is_file():
+        raise _unverified(transfer, published)
+    _receive(session, name, transfer, show_progress)
+    if published is None or _md5_of(transfer.partial) == published:
         return
-    digest = hashlib.md5(usedforsecurity=False)
-    with transfer.partial.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    found = digest.hexdigest()
+    is_official = _endpoint() == OFFICIAL_ENDPOINT
+    if is_official:
+        # It may have been damaged on its way.
+        retrying(transfer.partial.unlink)
+        _receive(session, name, transfer, show_progress)
+    found = _md5_of(transfer.partial)
     if found == published:
         return
-    # The weights are a pickle, which runs code. Only a server that the user chose may offer other ones.
-    if file == PICKLED_WEIGHTS and _endpoint() == OFFICIAL_ENDPOINT:
-        transfer.partial.unlink()
-        raise input_error(
-            "download-damaged",
-            "{url} arrived with the md5 {found}, and PaddleNLP publishes {published}. It was not kept.",
-            fix="run the command again. {by_hand}",
-            url=transfer.url,
-            found=found,
-            published=published,
-            by_hand=_by_hand(name),
-        )
+    # PaddleNLP shares the cache, and runs the weights' pickle. Only a server that the user chose may offer other ones.
+    if is_official and file == PICKLED_WEIGHTS:
+        _set_aside(name, transfer)
+        raise _unverified(transfer, published)
     diagnostics.warning(
         "download-differs",
         "{url} has the md5 {found}, and PaddleNLP publishes {published}, so this is not exactly the released model. "
@@ -280,6 +294,36 @@ def _check_md5(name: str, transfer: _Transfer, diagnostics: Diagnostics) -> None
         found=found,
         published=published,
         folder=cache_folder(name),
+    )
+
+
+def _md5_of(path: Path) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _set_aside(name: str, weights: _Transfer) -> None:
+    """Make a model folder of the weights, which come last, and the other files."""
+    weights.unverified.mkdir(exist_ok=True)
+    for file in PUBLISHED_FILES:
+        if file != PICKLED_WEIGHTS:
+            shutil.copyfile(cache_folder(name) / file, weights.unverified / file)
+    retrying(weights.partial.replace, weights.unverified / PICKLED_WEIGHTS)
+
+
+def _unverified(weights: _Transfer, published: str) -> InputError:
+    return input_error(
+        "download-unverified",
+        "{url} arrived with the md5 {found}, and PaddleNLP publishes {published}. A second try did not match either.",
+        detail="Either the file was replaced on the server, or something on the way damages it.",
+        fix="to use it as it is, pass --model {folder}. To download it again, delete that folder.",
+        url=weights.url,
+        found=_md5_of(weights.unverified / PICKLED_WEIGHTS),
+        published=published,
+        folder=weights.unverified,
     )
 
 

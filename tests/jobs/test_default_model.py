@@ -1,6 +1,7 @@
 """The default model, from a loopback server that has a folder laid out as the released one."""
 
 import hashlib
+import re
 import shutil
 import socket
 import ssl
@@ -13,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import released_layout
-from ernie_vil_ft import train
+from ernie_vil_ft import load, train
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.hub import download as model_download
@@ -148,6 +149,26 @@ def test_damaged_weights_are_not_kept(official, released):
     official.files[WEIGHTS] = released[WEIGHTS].replace(b"\x01", b"\x02", 1)
     assert "arrived with the md5" in refused(download)
     assert not any(WEIGHTS in name for name in cached())
+
+
+def test_weights_that_were_damaged_on_their_way_are_fetched_again(official, released):
+    official.damaged = [released[WEIGHTS][::-1]]
+    assert download() == []
+    assert cached() == released
+
+
+def test_a_stale_md5_has_a_way_out_and_costs_no_further_download(official):
+    PUBLISHED_MD5S[DEFAULT_MODEL][WEIGHTS] = "0" * 32
+    assert refused(download) == refused(download)
+    assert official.starts == [0, 0]
+    folder = re.search(r"--model (.+)\. To download", refused(download))[1]
+    assert load(folder).encode_texts("猫").shape == (1, 32)
+
+
+def test_the_first_request_is_tried_again(official, released):
+    official.errors = [503]
+    download()
+    assert cached() == released
 
 
 def test_another_server_may_offer_other_files_with_a_warning(server):
