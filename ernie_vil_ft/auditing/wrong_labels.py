@@ -113,8 +113,9 @@ def _posterior(candidates: Candidates, probabilities: Floats, error_rate: float,
         joint[:, 1:] *= split_odds
         posterior = joint / (joint.sum(axis=1, keepdims=True) + unlisted * split_odds)
         split_odds = _split_odds(1 - posterior[:, 0], splits)[:, None]
-        pair_sizes = np.bincount(pairs, weights=posterior.ravel())[pairs].reshape(classes.shape)
-        class_sizes = np.bincount(classes.ravel(), weights=posterior.ravel())[classes]
+        # Each sample's rates come from the others. Among many classes, its own doubt would outweigh the prior and grow.
+        pair_sizes = np.bincount(pairs, weights=posterior.ravel())[pairs].reshape(classes.shape) - posterior
+        class_sizes = np.bincount(classes.ravel(), weights=posterior.ravel())[classes] - posterior
         rates = (pair_sizes + _GROUP_PRIOR_SAMPLES * even_rates) / (class_sizes + _GROUP_PRIOR_SAMPLES)
     return posterior
 

@@ -3,7 +3,7 @@ import pytest
 
 from ernie_vil_ft.auditing import kernel_ridge, outliers
 from ernie_vil_ft.auditing.sampling import typical_rows
-from ernie_vil_ft.auditing.suspects import PASSES, find_suspects
+from ernie_vil_ft.auditing.suspects import PASSES, find_suspects, find_wrong_labels
 from ernie_vil_ft.core.vectors import l2_normalize
 from ernie_vil_ft.training.audit_advice import audit_hint
 
@@ -60,6 +60,13 @@ def test_few_landmarks_find_what_all_do(monkeypatch):
 @pytest.mark.parametrize("noise", [0.5, 1000])
 def test_sound_labels_raise_no_doubt_however_little_the_vectors_tell(noise):
     assert find_suspects(*clusters([50] * 4, noise)) == []
+
+
+@pytest.mark.any_stack
+@pytest.mark.parametrize(("classes", "noise"), [(1000, 2.6), (300, 1.5)], ids=["1% accurate", "27% accurate"])
+def test_a_weak_model_does_not_call_the_right_labels_of_many_small_classes_wrong(classes, noise):
+    doubts = [suspect.score for suspect in find_wrong_labels(*clusters([3] * classes, noise))]
+    assert len(doubts) <= 3 and max(doubts, default=0) < 0.9
 
 
 def test_equal_vectors_raise_no_doubt():
