@@ -12,12 +12,14 @@ from ernie_vil_ft.cli.datasets import audit, convert, inspect
 from ernie_vil_ft.cli.exporting import blend, export
 from ernie_vil_ft.cli.languages import add_language_flag, choose_language
 from ernie_vil_ft.cli.predicting import evaluate, predict, serve
+from ernie_vil_ft.cli.repeats import GroupWithoutRepeats
 from ernie_vil_ft.cli.searching import embed, search
 from ernie_vil_ft.cli.terminal import prepare_streams
 from ernie_vil_ft.cli.training import doctor, report, train
 
 
 @click.group(
+    cls=GroupWithoutRepeats,
     commands=[convert, inspect, audit, train, evaluate, report, predict, embed, search, blend, export, serve, doctor],
     context_settings={
         "token_normalize_func": lambda word: word.replace("_", "-"),

@@ -29,7 +29,7 @@ from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 @click.command()
 @click.argument("paths", nargs=-1, type=PATH, required=True)
 @model_option
-@click.option("--labels", help="Classes to choose among, with commas: the trained ones if left out.")
+@click.option("--labels", multiple=True, help="Classes to choose among, with commas: the trained ones if left out.")
 @click.option("--label", multiple=True, metavar="NAME", help="One class to choose among, commas and all; repeatable.")
 @click.option("--top", default=5, show_default=True, help="Classes to show for each image.")
 @click.option("--min-precision", type=float, help="Accept only answers that are this often right, such as 0.95.")
@@ -39,7 +39,13 @@ from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 @device_option
 @json_option
 def predict(
-    paths: tuple[Path, ...], model: str, precision: Precision | None, device: str | None, as_json: bool, **flags: Any
+    paths: tuple[Path, ...],
+    model: str,
+    labels: tuple[str, ...],
+    precision: Precision | None,
+    device: str | None,
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Name the best classes for images, videos, or folders of them."""
 
@@ -49,7 +55,7 @@ def predict(
         from ernie_vil_ft.report.console.predictions import predictions_summary
 
         terminal = Terminal()
-        options = PredictOptions(**flags)
+        options = PredictOptions(labels=",".join(labels) if labels else None, **flags)
         result = run_predict(load_model(model, terminal, device=device, precision=precision), paths, options)
         terminal.note(predictions_summary(result, options.csv))
         return result
