@@ -49,4 +49,5 @@ def main() -> None:
     warnings.filterwarnings("ignore", module=r"PIL\.")
     prepare_streams()
     choose_language(commands, sys.argv[1:])
-    commands(prog_name="ernie-ft")
+    # On Windows, click would expand * and ~ in every word, queries and keys too. Only paths are: see options.py.
+    commands(prog_name="ernie-ft", windows_expand_args=False)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import sys
 from collections.abc import Collection, Mapping
 from dataclasses import Field, fields
 from pathlib import Path
@@ -106,6 +108,20 @@ class _UncheckedPath(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 
 
 PATH = _UncheckedPath()
+
+
+def _with_wildcards_expanded(ctx: click.Context, param: click.Parameter, paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Windows shells leave wildcards to the program. No file there can have * or ? in its name, but [ is common."""
+    if sys.platform != "win32":
+        return paths
+    expanded = []
+    for path in paths:
+        matches = glob.glob(str(path).replace("[", "[[]"), recursive=True)
+        expanded += [Path(match) for match in sorted(matches)] or [path]
+    return tuple(expanded)
+
+
+paths_argument = click.argument("paths", nargs=-1, type=PATH, required=True, callback=_with_wildcards_expanded)
 
 
 def output_option(default: str, about: str) -> Callable[[Command], Command]:

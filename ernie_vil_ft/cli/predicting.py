@@ -15,6 +15,7 @@ from ernie_vil_ft.cli.options import (
     given,
     index_model_option,
     model_option,
+    paths_argument,
     precision_option,
 )
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
@@ -27,7 +28,7 @@ from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=PATH, required=True)
+@paths_argument
 @model_option
 @click.option("--labels", multiple=True, help="Classes to choose among, with commas: the trained ones if left out.")
 @click.option("--label", multiple=True, metavar="NAME", help="One class to choose among, commas and all; repeatable.")

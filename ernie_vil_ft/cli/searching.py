@@ -8,7 +8,14 @@ from typing import Any
 
 import click
 
-from ernie_vil_ft.cli.options import PATH, device_option, index_model_option, output_option, precision_option
+from ernie_vil_ft.cli.options import (
+    PATH,
+    device_option,
+    index_model_option,
+    output_option,
+    paths_argument,
+    precision_option,
+)
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.messages import phrase
 from ernie_vil_ft.core.names import Precision
@@ -16,7 +23,7 @@ from ernie_vil_ft.settings.defaults import DEFAULT_INDEX
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=PATH, required=True)
+@paths_argument
 @output_option(DEFAULT_INDEX, "The index: a folder, or a file that ends in .arrow.")
 @index_model_option
 @click.option("--overwrite", is_flag=True, help="Replace the index, with ./output as the model unless one is named.")

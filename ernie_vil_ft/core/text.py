@@ -9,6 +9,9 @@ import subprocess
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PLAIN_WORD = re.compile(r"[\w./:=+@%-]+")
+# Both are PowerShell's, which takes typographic quotes for plain ones.
+_ACTIVE_IN_DOUBLE_QUOTES = re.compile('[$`"“”„]')
+_SINGLE_QUOTE = re.compile("['‘’‚‛]")
 
 
 def printable(text: str) -> str:
@@ -36,12 +39,23 @@ def shell_command(*words: object) -> str:
     """A command that can be pasted into this system's shell, whatever the words hold."""
     texts = [str(word) for word in words]
     if os.name == "nt":
-        return " ".join(map(_quoted_for_windows, texts))
+        # cmd sets this variable, and PowerShell does not.
+        return windows_command(texts, is_powershell="PROMPT" not in os.environ)
     return " ".join(text if _PLAIN_WORD.fullmatch(text) else shlex.quote(text) for text in texts)
 
 
-def _quoted_for_windows(word: str) -> str:
+def windows_command(words: list[str], is_powershell: bool) -> str:
+    """A command for PowerShell or for cmd."""
+    command = " ".join(_quoted_for_windows(word, is_powershell) for word in words)
+    if is_powershell and command.startswith(("'", '"')):
+        return f"& {command}"  # Or it would take the program's name for a text.
+    return command
+
+
+def _quoted_for_windows(word: str, is_powershell: bool) -> str:
     if _PLAIN_WORD.fullmatch(word.replace("\\", "/")):
         return word
+    if is_powershell and _ACTIVE_IN_DOUBLE_QUOTES.search(word):
+        return "'" + _SINGLE_QUOTE.sub(r"\g<0>\g<0>", word) + "'"
     # list2cmdline quotes only for a space, but cmd and PowerShell also act on < > & | ^ , ; and brackets.
     return '"' + subprocess.list2cmdline([f" {word}"])[2:]
