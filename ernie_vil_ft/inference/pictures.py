@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
-from ernie_vil_ft.core.paths import PathLike
+from ernie_vil_ft.core.paths import PathLike, require_no_table
 from ernie_vil_ft.files.walk import walk
 from ernie_vil_ft.media.kinds import kind_of
 from ernie_vil_ft.media.unreadable import MAX_FILE_BYTES
@@ -39,6 +39,7 @@ def picture_sources(pictures: Picture | Iterable[Picture], diagnostics: Diagnost
     """The source of one picture, or of each of several. Those of a wrong type become problems."""
     listed: list[Any] = [pictures]
     if _holds_several(pictures):
+        require_no_table(pictures)
         listed = list(pictures)  # type: ignore[arg-type]
     sources = []
     for index, picture in enumerate(listed):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.core.paths import require_no_table
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import Picture, picture_sources
@@ -39,6 +40,7 @@ def run_encode_texts(model: LoadedModel, texts: str | Iterable[str]) -> Vectors:
 
 def list_texts(texts: object, diagnostics: Diagnostics) -> list[str]:
     """One text or several, as a list. Whatever is not a str becomes a problem."""
+    require_no_table(texts)
     if isinstance(texts, (str, bytes)) or not isinstance(texts, Iterable):
         texts = [texts]
     listed = []
