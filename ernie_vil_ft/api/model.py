@@ -24,7 +24,7 @@ from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import Picture
 from ernie_vil_ft.jobs.encode import run_encode_images, run_encode_texts
 from ernie_vil_ft.jobs.predict import PredictOptions, run_predict
-from ernie_vil_ft.jobs.search import Query, SearchOptions, search_many, search_once
+from ernie_vil_ft.jobs.search import Query, SearchOptions, require_no_picture_name, search_many, search_once
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET, DEFAULT_INDEX
 from ernie_vil_ft.settings.keywords import ReadingKeywords
 from ernie_vil_ft.tables.in_memory import path_or_tables, tables_in
@@ -174,6 +174,7 @@ class Index:
         The query is a `text`, an `image` of any kind that `Model` takes, or, as `like`, the `row` of an earlier result.
         `among` is "images" or "texts": by default images, if the index has any.
         """
+        require_no_picture_name(text)
         query = Query(text=text, image=image, row=like)
         return plain(search_once(self._model, self._index, query, SearchOptions(top=top, among=among)))
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.files.outputs import require_output_file
 from ernie_vil_ft.formats.index_file import Among
 from ernie_vil_ft.formats.result_tables import write_matches
@@ -23,6 +25,7 @@ from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import Picture, PictureSource, check_top, picture_source
 from ernie_vil_ft.inference.reader import with_names
 from ernie_vil_ft.jobs.encode import list_texts
+from ernie_vil_ft.media.kinds import IMAGE_SUFFIXES, VIDEO_SUFFIXES, kind_of
 from ernie_vil_ft.report.pages import write_page
 
 
@@ -52,6 +55,7 @@ def run_search(
 ) -> SearchResult | SearchManyResult:
     """Open the index and its model, and search once. With no `model`, it is the one that made the index."""
     diagnostics = Diagnostics()
+    query = _as_meant(query, diagnostics)
     _check(query, options, diagnostics)
     inputs = [path for path in (query.image, query.file) if isinstance(path, Path)]
     with diagnostics.collecting():
@@ -68,6 +72,40 @@ def run_search(
     if query.file:
         return _search_file(loaded, reader, query.file, options)
     return search_once(loaded, reader, query, options)
+
+
+def require_no_picture_name(text: object) -> None:
+    """Raise InputError for a text that names a picture. It is not opened: a program may pass on what strangers type."""
+    if isinstance(text, str) and _has_media_suffix(text):
+        raise input_error(
+            "query-names-a-picture",
+            'The query "{text}" is the name of a picture, and would be searched for as a text.',
+            fix="pass it as image=. To search for the name itself, use search_many.",
+            text=shortened(text),
+        )
+
+
+def _as_meant(query: Query, diagnostics: Diagnostics) -> Query:
+    """The query of a command line, where a file's name in the place of the text means that file."""
+    if query.text is None or query.image or query.file:
+        return query
+    path = Path(os.path.expanduser(query.text))
+    is_file = os.path.isfile(path)
+    if _has_media_suffix(query.text) or (is_file and path.suffix and kind_of(path)):
+        return Query(image=path)
+    if is_file and path.suffix:
+        diagnostics.error(
+            "query-names-a-file",
+            "The query {path} is a file, and its name would be searched for as a text.",
+            fix="pass it as --queries, to search for each text in it.",
+            path=path,
+        )
+    return query
+
+
+def _has_media_suffix(text: str) -> bool:
+    suffix = os.path.splitext(text)[1].lower()
+    return suffix in IMAGE_SUFFIXES or suffix in VIDEO_SUFFIXES
 
 
 def search_once(model: LoadedModel, index: IndexReader, query: Query, options: SearchOptions) -> SearchResult:
