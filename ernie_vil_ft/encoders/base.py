@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from ernie_vil_ft.core.messages import Message
 from ernie_vil_ft.core.names import Precision
-from ernie_vil_ft.core.parallel import batched
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors, l2_normalize
+from ernie_vil_ft.encoders.text_batches import text_batches
 from ernie_vil_ft.formats.image_settings import ImageSettings
 from ernie_vil_ft.media.preprocess import Pixels
 
@@ -125,7 +125,7 @@ class Encoder(ABC):
         """Encode texts of like length together, so that little work goes into padding."""
         rows = [self.tokens(text) for text in texts]
         order = sorted(range(len(rows)), key=lambda index: len(rows[index]))
-        batches = list(batched(order, self.batch or _TEXT_BATCH))
+        batches = text_batches(order, [len(row) for row in rows], self.batch or _TEXT_BATCH)
 
         def padded_batches() -> Iterator[TokenIds]:
             for indices in batches:

@@ -17,6 +17,8 @@ FORMAT = "ernie-ft-model"
 FORMAT_VERSION = 1
 # Of each split's fingerprint, as a record keeps it.
 FINGERPRINT_DIGITS = 32
+# The default `max_seq_len` of records that have no `cut_by_default`.
+_DEFAULT_CUT = 64
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class RunRecord:
     valid_fingerprint: str | None
     # The ModelFolder.fingerprint of the model that the run started from. None for tiny, and where the key is missing.
     base_fingerprint: str | None = None
+    # Whether `max_seq_len` is a default that nobody chose. It then binds only the run itself, when it resumes.
+    cut_by_default: bool = False
 
     def write(self, folder: Path) -> None:
         """Write the record into a model folder."""
@@ -58,6 +62,7 @@ class RunRecord:
                 processes=int(content["processes"]),
                 valid_fingerprint=_valid_fingerprint(content),
                 base_fingerprint=content.get("base_fingerprint"),
+                cut_by_default=content.get("cut_by_default", content["settings"].get("max_seq_len") == _DEFAULT_CUT),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise input_error(

@@ -43,7 +43,6 @@ from ernie_vil_ft.formats.tensor_files import read_weights, save_weights
 from ernie_vil_ft.model.dual_encoder import DualEncoder, Weights
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.model.runtime import computing_on
-from ernie_vil_ft.settings.defaults import DEFAULT_TEXT_LENGTH
 
 # Stored among the weights, though the model rebuilds it.
 _BUFFER = "position_ids"
@@ -58,10 +57,9 @@ def load_encoder(folder: ModelFolder, diagnostics: Diagnostics, text_length: int
     """Load a model. Not with from_pretrained, which leaves weights that it cannot match at random and carries on."""
     network = _empty_network(ErnieViLConfig.from_dict(_without_quantization(folder.config)))
     network.take_weights(checked_weights(folder.weights, network, diagnostics))
-    if not text_length and folder.record:
+    if not text_length and folder.record and not folder.record.cut_by_default:
         text_length = folder.record.settings.max_seq_len
-    if not text_length:
-        text_length = min(DEFAULT_TEXT_LENGTH, folder.text_positions)
+    text_length = min(text_length or folder.text_positions, folder.text_positions)
     tokenizer, tokenizer_files = load_tokenizer(folder.path)
     return PaddleEncoder(network, tokenizer, tokenizer_files, folder.images, text_length)
 

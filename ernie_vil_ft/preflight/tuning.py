@@ -8,7 +8,6 @@ from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.names import TOWERS, Tune
 from ernie_vil_ft.formats.model_shape import Tower
-from ernie_vil_ft.settings.defaults import DEFAULT_TEXT_LENGTH
 from ernie_vil_ft.settings.train import DEFAULT_LORA_RANK, TrainSettings
 
 _LAYER_DECAY = 0.75
@@ -82,7 +81,7 @@ def check_tuned_parts(settings: TrainSettings, towers: dict[str, Tower], diagnos
 def resolve_text_length(settings: TrainSettings, positions: int, diagnostics: Diagnostics) -> int:
     """The number of tokens at which a caption is cut."""
     if settings.max_seq_len is None:
-        return min(DEFAULT_TEXT_LENGTH, positions)
+        return positions
     if settings.max_seq_len > positions:
         diagnostics.error(
             "text-length-too-high",

@@ -13,4 +13,3 @@ DEFAULT_MODEL = "PaddlePaddle/ernie_vil-2.0-base-zh"
 TINY = "tiny"
 
 DEFAULT_FRAMES = 8
-DEFAULT_TEXT_LENGTH = 64

@@ -19,7 +19,7 @@ from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.names import Augment, Precision, TowerName, Tune
 from ernie_vil_ft.settings.convert import encoding as text_encoding
-from ernie_vil_ft.settings.defaults import DEFAULT_DATA_ROOT, DEFAULT_MODEL, DEFAULT_OUTPUT, DEFAULT_TEXT_LENGTH
+from ernie_vil_ft.settings.defaults import DEFAULT_DATA_ROOT, DEFAULT_MODEL, DEFAULT_OUTPUT
 from ernie_vil_ft.settings.readers import (
     OneOf,
     Reader,
@@ -101,7 +101,7 @@ class TrainSettings:
         OneOf(Precision), "int8 encodes the training images faster, on a CPU with a frozen image tower.", "float32"
     )
     balance_classes: bool = setting(boolean, "Draw each class equally often.", False)
-    max_seq_len: int | None = setting(integer(3), f"Tokens in a caption: {DEFAULT_TEXT_LENGTH} if left out.")
+    max_seq_len: int | None = setting(integer(3), "Tokens in a caption: all that the model holds if left out.")
 
     global_batch_size: int | None = setting(integer(1), "Images in each step, all compared with each other.")
     per_device_train_batch_size: int | None = setting(integer(1), "Images in memory at once: what fits if left out.")

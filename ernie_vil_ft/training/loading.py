@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.encoders.caption_checks import check_captions
+from ernie_vil_ft.encoders.caption_checks import check_captions, require_readable
 from ernie_vil_ft.formats.run_record import RECORD_NAME
 from ernie_vil_ft.formats.trust_file import SeenImages, nothing_seen
 from ernie_vil_ft.inference.opening import open_on_paddle
@@ -36,6 +36,9 @@ def load_for_tuning(plan: Plan, diagnostics: Diagnostics) -> PaddleEncoder:
         )
     encoder.images = replace(encoder.images, fit=plan.train.fit)
     prepare_for_tuning(encoder.network, settings)
+    # A run that is under way goes on as it began.
+    if not settings.test_only and not plan.checkpoint:
+        require_readable(encoder, encoder.tokenizer.vocab.idx_to_token, plan.train.captions, plan.train.classes)
     check_captions(encoder, list(captions), plan.train.classes, diagnostics)
     return encoder
 

@@ -229,8 +229,12 @@ class ErnieViLTrainer(Trainer):
             return self.train_dataset.encoder.clip_features(batch["pixel_values"][chunk], blocks_done)
 
     def _encode_texts(self, batch: Batch, chunk: slice) -> paddle.Tensor:
+        encoder = self.train_dataset.encoder
+        input_ids = batch["input_ids"][chunk]
+        # One long caption must not make every micro-batch long.
+        length = 1 + np.flatnonzero((input_ids != encoder.padding_token).any(axis=0)).max(initial=0)
         with self.autocast_smart_context_manager():
-            return self.train_dataset.encoder.text_features(batch["input_ids"][chunk])
+            return encoder.text_features(input_ids[:, :length])
 
     def _loss_step(self, batch: Batch, images: paddle.Tensor, texts: paddle.Tensor) -> paddle.Tensor:
         matches = paddle.to_tensor(batch["matches"].astype(np.float32))

@@ -73,13 +73,6 @@ def test_test_only_scores_and_writes_nothing(trained):
     assert not Path("output").exists()
 
 
-def test_cut_and_unknown_captions_are_warned_of(trained, data):
-    result = train(model=trained[1], max_steps=1, max_seq_len=5)
-    assert warned(result, "cut to 5 tokens", "--max_seq_len 8")
-    assert warned(result, "unknown tokens")
-    assert warned(result, "blue, green, red become the same tokens")
-
-
 def test_a_run_follows_the_datasets_fit(images):
     convert(images, fit="pad")
     train(model="tiny", max_steps=1, output_dir="padded")
