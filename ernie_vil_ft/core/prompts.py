@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ernie_vil_ft.core import stored_values
 from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.core.stored_values import check_values
 
 PLACEHOLDER = "{}"
 DEFAULT_TEMPLATES = ("一张{}的照片",)
@@ -29,7 +31,8 @@ class ClassPrompts:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> ClassPrompts:
-        """Rebuild a class from its dataclasses.asdict, after a trip through JSON."""
+        """Rebuild a class from its dataclasses.asdict, after a trip through JSON. Raises ValueError or KeyError."""
+        check_values(content, label=stored_values.text, name=stored_values.text, prompts=stored_values.texts)
         return cls(content["label"], content["name"], tuple(content["prompts"]))
 
 

@@ -10,6 +10,7 @@ from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.names import Precision, Runtime, TowerName
 from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.core.stored_values import check_values, count, flag, positive, text, whole
 from ernie_vil_ft.files.json_files import read_versioned_json, write_json
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.files.snapshot import Snapshot
@@ -144,6 +145,8 @@ def list_files(folder: Path) -> dict[str, ListedFile]:
 
 
 def _from_json(snapshot: Snapshot, content: dict[str, Any]) -> ExportFolder:
+    check_values(content, width=count, frames=count, text_length=count, padding_token=whole, unknown_token=whole)
+    check_values(content, logit_scale=positive, model_fingerprint=text, from_tiny=flag)
     if content["runtime"] not in get_args(Runtime):
         raise ValueError(content["runtime"])
     precision = content.get("precision", "float32")

@@ -9,6 +9,7 @@ from typing import Any
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message
 from ernie_vil_ft.core.names import Fit
+from ernie_vil_ft.core.stored_values import check_values, count, finite, flag, positive, whole
 from ernie_vil_ft.files.json_files import read_json_object
 
 FITS: tuple[Fit, ...] = ("crop", "pad")
@@ -16,6 +17,7 @@ FITS: tuple[Fit, ...] = ("crop", "pad")
 PAD_COLOR = (128, 128, 128)
 # Our one key in the file. PaddleNLP keeps a key that it does not know, and does not act on it.
 FIT_KEY = "ernie_ft_fit"
+_RESAMPLING_FILTERS = 6
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,16 @@ class ImageSettings:
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     fit: Fit = "crop"
+
+    def __post_init__(self) -> None:
+        """Raise ValueError for settings that would give no picture, or NaN."""
+        check_values(vars(self), shorter_side=count, crop=count, resample=whole, rescale=positive)
+        if self.resample >= _RESAMPLING_FILTERS:
+            raise ValueError(f"resample: {self.resample} is none of Pillow's filters")
+        if len(self.mean) != 3 or len(self.std) != 3:
+            raise ValueError("the mean and the std need three channels")
+        for mean, std in zip(self.mean, self.std):
+            check_values({"image_mean": mean, "image_std": std}, image_mean=finite, image_std=positive)
 
 
 def fit_called(name: object) -> Fit:
@@ -44,13 +56,14 @@ def read_image_settings(path: Path, fix: Message) -> ImageSettings:
     stored = read_json_object(path, fix)
     try:
         return _settings_from_json({key: value for key, value in stored.items() if value is not None})
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise input_error(
             "bad-image-settings", "{path} holds a value that makes no sense: {cause}.", fix=fix, path=path, cause=error
         ) from error
 
 
 def _settings_from_json(content: dict[str, Any]) -> ImageSettings:
+    check_values(content, do_center_crop=flag, do_rescale=flag, do_normalize=flag)
     stock = ImageSettings()
     shorter_side = _side(content.get("size", stock.shorter_side))
     crop = shorter_side

@@ -17,7 +17,7 @@ from ernie_vil_ft.files.json_files import read_json_object
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.files.snapshot import Snapshot
 from ernie_vil_ft.formats.image_settings import ImageSettings, read_image_settings
-from ernie_vil_ft.formats.model_shape import tower_config, towers_of
+from ernie_vil_ft.formats.model_shape import require_valid_shape, tower_config, towers_of
 from ernie_vil_ft.formats.run_record import RECORD_NAME, RunRecord
 from ernie_vil_ft.formats.trust_file import TRUST, SeenImages, Trust, nothing_seen, read_trust
 
@@ -151,6 +151,7 @@ def _read_config(path: Path) -> dict[str, Any]:
             path=path,
             model_type=model_type,
         )
+    require_valid_shape(config, path, COPY_AGAIN)
     return config
 
 

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+from ernie_vil_ft.core.errors import input_error
+from ernie_vil_ft.core.messages import Message
+from ernie_vil_ft.core.stored_values import check_values, count, positive, text, whole
 
 TINY_SIDE = 32
 TINY_TEXT_POSITIONS = 512
@@ -29,6 +34,25 @@ def tiny_config(vocabulary: int) -> dict[str, dict[str, Any]]:
 def tower_config(config: dict[str, Any], name: str) -> dict[str, Any]:
     """The part of a config.json for the "vision" or the "text" tower, or an empty dict."""
     return config.get(f"{name}_config_dict") or config.get(f"{name}_config") or {}
+
+
+def require_valid_shape(config: dict[str, Any], path: Path, fix: Message) -> None:
+    """Raise InputError unless a network can be built from the config.json at `path`."""
+    try:
+        for name in ("vision", "text"):
+            _check_tower({**_STOCK, **tower_config(config, name)})
+    except (TypeError, ValueError) as error:
+        raise input_error(
+            "bad-model-config", "{path} holds a value that makes no sense: {cause}.", fix=fix, path=path, cause=error
+        ) from error
+
+
+def _check_tower(tower: dict[str, Any]) -> None:
+    check_values(tower, hidden_size=count, intermediate_size=count, num_hidden_layers=count, num_attention_heads=count)
+    check_values(tower, image_size=count, patch_size=count, vocab_size=count, max_position_embeddings=count)
+    check_values(tower, type_vocab_size=whole, task_type_vocab_size=whole, hidden_act=text, layer_norm_eps=positive)
+    if tower["hidden_size"] % tower["num_attention_heads"]:
+        raise ValueError("hidden_size is no multiple of num_attention_heads")
 
 
 @dataclass(frozen=True)

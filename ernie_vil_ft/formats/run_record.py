@@ -9,7 +9,9 @@ from typing import Any
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.core.stored_values import check_values, count, flag, text, text_or_null, texts
 from ernie_vil_ft.files.json_files import read_versioned_json, write_json
+from ernie_vil_ft.settings.readers import BadValue
 from ernie_vil_ft.settings.train import TrainSettings
 
 RECORD_NAME = "ernie_ft.json"
@@ -52,6 +54,11 @@ class RunRecord:
         fix = message("copy-model-folder-again", "copy the model folder again.")
         content = read_versioned_json(path, FORMAT, FORMAT_VERSION, fix)
         try:
+            check_values(content, frames=count, processes=count, from_tiny=flag, cut_by_default=flag)
+            check_values(content, data_fingerprint=text, valid_fingerprint=text_or_null, base_fingerprint=text_or_null)
+            # A run on captions has no templates.
+            if content["templates"] != []:
+                check_values(content, templates=texts)
             return cls(
                 classes=tuple(map(ClassPrompts.from_json, content["classes"])),
                 templates=tuple(content["templates"]),
@@ -64,7 +71,7 @@ class RunRecord:
                 base_fingerprint=content.get("base_fingerprint"),
                 cut_by_default=content.get("cut_by_default", content["settings"].get("max_seq_len") == _DEFAULT_CUT),
             )
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise input_error(
                 "run-record-damaged", "{path} is damaged ({cause}).", fix=fix, path=path, cause=repr(error)
             ) from error
@@ -74,9 +81,13 @@ def _settings_from(stored: dict[str, Any]) -> TrainSettings:
     """A setting that the record lacks has its default."""
     values: dict[str, Any] = {}
     for setting in fields(TrainSettings):
-        if setting.name in stored:
-            value = stored[setting.name]
-            values[setting.name] = tuple(value) if isinstance(value, list) else value
+        value = stored.get(setting.name)
+        if value is None:
+            continue
+        try:
+            values[setting.name] = setting.metadata["read"](value)
+        except BadValue:
+            raise ValueError(f"{setting.name}: {value!r:.60}") from None
     return TrainSettings(**values)
 
 
