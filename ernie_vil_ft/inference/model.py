@@ -44,7 +44,7 @@ class LoadedModel:
         self.observer = observer
         self._lock = threading.RLock()
         self._files = description.files
-        self._warnings: list[Message] = list(description.warnings)
+        self._warnings: list[Message] = [*description.warnings, *self.options.warnings]
         self._fingerprint: str | None = None
         self._encoder: Encoder | None = None
         self._classifier = lru_cache(_CLASSIFIERS_KEPT)(self._new_classifier)
@@ -52,6 +52,7 @@ class LoadedModel:
     def fetch(self) -> ModelFolder | ExportFolder:
         """Its files. A published model is downloaded the first time."""
         with self._lock:
+            self.options.require_working_device()
             if self._files is None:
                 require_paddle()
                 diagnostics = Diagnostics()

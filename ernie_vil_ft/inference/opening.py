@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
+from ernie_vil_ft.core.messages import Message
 from ernie_vil_ft.core.names import Fit, Precision
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.encoders.base import Encoder
@@ -17,8 +18,9 @@ from ernie_vil_ft.formats.export_folder import ExportFolder
 from ernie_vil_ft.formats.model_folder import ModelFolder
 from ernie_vil_ft.inference.description import ModelDescription
 from ernie_vil_ft.inference.int8 import CheckedInt8Encoder
-from ernie_vil_ft.system.devices import choose_device
+from ernie_vil_ft.system.devices import choose_device, device_warnings
 from ernie_vil_ft.system.installation import require_paddle
+from ernie_vil_ft.system.self_test import require_self_test
 
 if TYPE_CHECKING:
     from ernie_vil_ft.model.encoder import PaddleEncoder
@@ -32,6 +34,8 @@ class EncoderOptions:
     precision: Precision | None = None
     batch: int | None = None
     fit: Fit | None = None
+    # Of the device, once it is chosen.
+    warnings: tuple[Message, ...] = ()
 
     @property
     def allows_cpu(self) -> bool:
@@ -48,7 +52,14 @@ class EncoderOptions:
         diagnostics.raise_problems()
         if model.export:
             return replace(self, device=device, precision=model.export.precision)
-        return replace(self, device=device, precision=self.precision or "float32")
+        if self.precision == "int8":
+            return replace(self, device=device)
+        return replace(self, device=device, precision="float32", warnings=tuple(device_warnings(self.device, device)))
+
+    def require_working_device(self) -> None:
+        """Raise InputError if the chosen device is a GPU that Paddle fails on. That takes seconds, the first time."""
+        if not self.allows_cpu:
+            require_self_test(str(self.device), 1)
 
 
 def open_encoder(files: ModelFolder | ExportFolder, options: EncoderOptions, observer: Observer) -> Encoder:

@@ -10,11 +10,11 @@ from ernie_vil_ft.core.messages import phrase
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.training import Card, DoctorResult
-from ernie_vil_ft.jobs.self_test import require_self_test
 from ernie_vil_ft.system.devices import choose_device, gpu_problem, gpu_warnings
 from ernie_vil_ft.system.hardware import available_cores, dotted, gpus_of, visible_gpus
 from ernie_vil_ft.system.installation import DISTRIBUTION, loading_problems, package_problems, untested_paddle_warnings
 from ernie_vil_ft.system.machine import CPU_PADDLE, installed_paddles, installed_version, this_machine
+from ernie_vil_ft.system.self_test import require_self_test
 
 _PACKAGES_SHOWN = ("paddlenlp", "numpy", "pyarrow", "datasets", "pillow")
 

@@ -14,12 +14,12 @@ from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.training import TrainResult
 from ernie_vil_ft.hub.download import download_model, require_reachable
 from ernie_vil_ft.jobs.launcher.launch import launch
-from ernie_vil_ft.jobs.self_test import require_self_test
 from ernie_vil_ft.preflight.outcome_checks import outcome_warnings
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.plan_lines import plan_lines
 from ernie_vil_ft.preflight.planner import make_plan
 from ernie_vil_ft.system.ranks import Ranks
+from ernie_vil_ft.system.self_test import require_self_test
 
 
 def run_train(settings: dict[str, Any], observer: Observer) -> TrainResult:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Callable, TypeVar
+from typing import Any, Callable
 
 import numpy as np
 import paddle
@@ -18,12 +18,13 @@ from ernie_vil_ft.formats.image_settings import ImageSettings
 from ernie_vil_ft.media.preprocess import Pixels, normalize, scale_and_shift
 from ernie_vil_ft.model import fast_towers
 from ernie_vil_ft.model.dual_encoder import DualEncoder
-from ernie_vil_ft.model.runtime import computing_on
+from ernie_vil_ft.model.runtime import computing_on, is_out_of_memory, no_memory_left
 
 _CPU_PATCHES_A_BATCH = 1200
 _MIN_CPU_IMAGE_BATCH = 4
 _GPU_IMAGE_BATCH = 128
-Batch = TypeVar("Batch")
+# Pixels or token ids.
+Batch = NDArray[Any]
 
 
 class PaddleEncoder(Encoder):
@@ -48,6 +49,8 @@ class PaddleEncoder(Encoder):
         self.tokenizer = tokenizer
         self.tokenizer_files = tokenizer_files
         self.device: str = paddle.get_device()
+        # By the shape of an input, once memory has run out for it.
+        self._fitting_batches: dict[tuple[int, ...], int] = {}
 
     @property
     def logit_scale(self) -> float:
@@ -146,8 +149,23 @@ class PaddleEncoder(Encoder):
         for batch in batches:
             # A batch at a time, so that a long call does not hold up other threads.
             with computing_on(self.device), paddle.no_grad():
-                vectors = tower(batch).numpy()
+                vectors = self._within_memory(tower, batch)
             yield vectors
+
+    def _within_memory(self, tower: Callable[[Batch], paddle.Tensor], batch: Batch) -> Vectors:
+        """Run a batch, in ever smaller parts while memory runs out."""
+        shape = batch.shape[1:]
+        size = min(len(batch), self._fitting_batches.get(shape, len(batch)))
+        while size:
+            try:
+                parts = [tower(batch[start : start + size]).numpy() for start in range(0, len(batch), size)]
+                return np.concatenate(parts)
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+            size //= 2
+            self._fitting_batches[shape] = max(size, 1)
+        raise no_memory_left(self.device)
 
     def _text_states(self, input_ids: TokenIds) -> paddle.Tensor:
         tower = self.network.text.module

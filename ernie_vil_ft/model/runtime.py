@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from typing import Any, TextIO, cast
 
-from ernie_vil_ft.core.errors import input_error
+from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.system.cpu_tuning import tune_cpu
 from ernie_vil_ft.system.host import root_logger_kept, signal_handlers_kept
 
@@ -102,6 +102,23 @@ def computing_on(device: str) -> Iterator[None]:
             yield
         finally:
             paddle.set_device(earlier)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Inside a Python layer or a recomputed block, Paddle passes a MemoryError on as an OSError or a RuntimeError."""
+    if isinstance(error, (OSError, RuntimeError)):
+        return "MemoryError" in str(error) or "ResourceExhausted" in str(error)
+    return isinstance(error, MemoryError)
+
+
+def no_memory_left(device: str) -> InputError:
+    """The error for a model that does not fit on `device`."""
+    return input_error(
+        "device-out-of-memory",
+        "The memory of the {device} does not hold the model and one input.",
+        fix="close other programs that use it, or pass another --device, such as cpu.",
+        device=device,
+    )
 
 
 def self_test(device: str) -> None:

@@ -42,7 +42,7 @@ from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.formats.tensor_files import read_weights, save_weights
 from ernie_vil_ft.model.dual_encoder import DualEncoder, Weights
 from ernie_vil_ft.model.encoder import PaddleEncoder
-from ernie_vil_ft.model.runtime import computing_on
+from ernie_vil_ft.model.runtime import computing_on, is_out_of_memory, no_memory_left
 
 # Stored among the weights, though the model rebuilds it.
 _BUFFER = "position_ids"
@@ -55,8 +55,13 @@ _TOKENIZER_SETTINGS = (
 
 def load_encoder(folder: ModelFolder, diagnostics: Diagnostics, text_length: int | None = None) -> PaddleEncoder:
     """Load a model. Not with from_pretrained, which leaves weights that it cannot match at random and carries on."""
-    network = _empty_network(ErnieViLConfig.from_dict(_without_quantization(folder.config)))
-    network.take_weights(checked_weights(folder.weights, network, diagnostics))
+    try:
+        network = _empty_network(ErnieViLConfig.from_dict(_without_quantization(folder.config)))
+        network.take_weights(checked_weights(folder.weights, network, diagnostics))
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise no_memory_left(paddle.get_device()) from error
+        raise
     if not text_length and folder.record and not folder.record.cut_by_default:
         text_length = folder.record.settings.max_seq_len
     text_length = min(text_length or folder.text_positions, folder.text_positions)

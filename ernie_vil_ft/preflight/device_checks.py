@@ -7,9 +7,8 @@ import sys
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import Message, counted, message
 from ernie_vil_ft.settings.train import TrainSettings
-from ernie_vil_ft.system.devices import choose_device, gpu_warnings
+from ernie_vil_ft.system.devices import choose_device, device_warnings
 from ernie_vil_ft.system.hardware import available_cores, gpus_of, visible_gpus
-from ernie_vil_ft.system.machine import this_machine
 from ernie_vil_ft.system.ranks import Ranks
 
 _FIRST_GENERATION_WITH_BF16 = 8
@@ -31,8 +30,7 @@ def resolve_device(settings: TrainSettings, diagnostics: Diagnostics) -> str:
     processes = settings.nproc or Ranks.from_launcher().local_world_size
     with diagnostics.collecting():
         device = choose_device(settings.device, processes)
-        if settings.device != "cpu":
-            diagnostics.add_warnings(gpu_warnings(this_machine(gpus_of(device, processes))))
+        diagnostics.add_warnings(device_warnings(settings.device, device, processes))
         return device
     return "cpu"
 

@@ -129,6 +129,13 @@ def gpu_fix(machine: Machine, must_bring_libraries: bool = False) -> Message:
     return message("no-gpu-wheel", "no wheel of Paddle 2.6 or 3.3 is known to run on this GPU. Use the CPU.")
 
 
+def device_warnings(asked: str | None, device: str, processes: int = 1) -> list[Message]:
+    """What to say of `device`, which `choose_device` gave for `asked`."""
+    if asked == "cpu":
+        return []
+    return gpu_warnings(this_machine(gpus_of(device, processes)))
+
+
 def gpu_warnings(machine: Machine) -> list[Message]:
     """Why the machine's GPUs are left idle, or will probably fail."""
     if not machine.gpus:

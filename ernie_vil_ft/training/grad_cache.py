@@ -21,6 +21,7 @@ from typing import Callable
 import numpy as np
 import paddle
 
+from ernie_vil_ft.model.runtime import is_out_of_memory
 from ernie_vil_ft.training.distributed import ProcessGroup
 
 # Takes the embeddings of all images and of all captions, runs the loss's backward pass, and returns the loss.
@@ -104,12 +105,9 @@ def _sharing_out_of_memory(group: ProcessGroup) -> Iterator[None]:
     ran_out = False
     try:
         yield
-    except MemoryError:
-        ran_out = True
-    except (OSError, RuntimeError) as error:
-        # Inside a Python layer or a recomputed block, Paddle passes a MemoryError on as one of these.
-        ran_out = "MemoryError" in str(error) or "ResourceExhausted" in str(error)
-        if not ran_out:
+    except Exception as error:
+        if not is_out_of_memory(error):
             raise
+        ran_out = True
     if group.any(ran_out):
         raise OutOfMemory

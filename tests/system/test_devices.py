@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from ernie_vil_ft.jobs.self_test import self_test_fix
 from ernie_vil_ft.system.devices import gpu_problem, gpu_warnings
 from ernie_vil_ft.system.hardware import dotted
 from ernie_vil_ft.system.installation import PADDLENLP, paddlenlp_problem
 from ernie_vil_ft.system.machine import PYPI_BUILD, GpuBuild, Machine, this_machine
 from ernie_vil_ft.system.paddle_wheels import GPU_WHEELS, cpu_wheel, fitting_wheel
+from ernie_vil_ft.system.self_test import self_test_fix
 from machines import A100, GTX_1080, H100, P100, RTX_4090, RTX_5090, T4, V100, pretend
 from support import ROOT, linux_only
 
