@@ -92,7 +92,7 @@ def write_blend(plan: BlendPlan, output: Path, diagnostics: Diagnostics) -> Blen
 
     base_folder = plan.base.fetch_folder()
     with base_folder.snapshot.unchanged():
-        blender = Blender(encoder.network, base_folder, diagnostics)
+        blender = Blender(encoder, base_folder, diagnostics)
     check_base_weights(tuned, plan.base, blender, plan.was_base_named, diagnostics)
     diagnostics.report_warnings(tuned.observer.warn)
 

@@ -8,27 +8,30 @@ from paddle.nn import Layer
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.formats.model_folder import ModelFolder
-from ernie_vil_ft.model.dual_encoder import DualEncoder, Weights
-from ernie_vil_ft.model.runtime import PADDLE_LOCK
+from ernie_vil_ft.model.dual_encoder import Weights
+from ernie_vil_ft.model.encoder import PaddleEncoder
+from ernie_vil_ft.model.runtime import computing_on
 from ernie_vil_ft.model.storage import checked_weights
 from ernie_vil_ft.settings.train import TrainSettings
 
 
 class Blender:
-    """Sets the weights of `network`, which starts with the tuned ones, to any mixture with those of `base`.
+    """Sets the weights of `encoder`, which starts with the tuned ones, to any mixture with those of `base`.
 
     Weights that tuning left alone are never touched, and keep their bits. `cosine` says how alike the two models
     are: it is the median of the cosines between their weight matrices.
     """
 
-    def __init__(self, network: DualEncoder, base: ModelFolder, diagnostics: Diagnostics) -> None:
+    def __init__(self, encoder: PaddleEncoder, base: ModelFolder, diagnostics: Diagnostics) -> None:
+        network = encoder.network
         self._network = network
+        self._device = encoder.device
         self._tensors = network.parameters()
         self._base: Weights = {}
         self._tuned: Weights = {}
         cosines = []
         for name, base_value in checked_weights(base.weights, network, diagnostics).items():
-            with PADDLE_LOCK:
+            with computing_on(self._device):
                 tuned_value = np.array(self._tensors[name])
             if tuned_value.ndim > 1:
                 cosines.append(_cosine(base_value.astype(np.float32), tuned_value))
@@ -62,7 +65,8 @@ class Blender:
         """Give the network `ratio` of the tuned weights, and the rest of the base's."""
         for name, tuned_value in self._tuned.items():
             mixed = (1 - ratio) * self._base[name] + ratio * tuned_value
-            with PADDLE_LOCK:
+            # set_value moves a weight to Paddle's current device, which on a GPU wheel is the GPU.
+            with computing_on(self._device):
                 self._tensors[name].set_value(np.ascontiguousarray(mixed))
 
     def _differs_in(self, layer: Layer) -> bool:

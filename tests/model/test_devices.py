@@ -1,9 +1,12 @@
 """What using a model does on GPUs that we do not have."""
 
+from pathlib import Path
+
 import numpy as np
+import paddle
 import pytest
 
-from ernie_vil_ft import load
+from ernie_vil_ft import blend, load, train
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.system import hardware
 from machines import V100, pretend
@@ -57,3 +60,20 @@ def test_an_idle_gpu_is_told_of_unless_the_cpu_was_asked_for(trained, monkeypatc
 def test_a_gpu_must_pass_the_self_test(trained, monkeypatch):
     pretend(monkeypatch, [V100], "2.6.2")
     assert codes_of(load(trained[1]).predict, PHOTOS[0]) == ["self-test-failed"]
+
+
+def test_a_blend_on_the_cpu_puts_no_weight_on_the_default_gpu(stranger, monkeypatch):
+    train(model=stranger, max_steps=1, save_strategy="no", load_best_model_at_end=False)
+    current = ["gpu:0"]
+    places = set()
+    real = paddle.Tensor.set_value
+
+    def set_value(tensor, value):
+        places.add(current[-1])
+        real(tensor, value)
+
+    monkeypatch.setattr(paddle, "get_device", lambda: current[-1])
+    monkeypatch.setattr(paddle, "set_device", current.append)
+    monkeypatch.setattr(paddle.Tensor, "set_value", set_value)
+    blend(ratio=0.5, device="cpu")
+    assert places == {"cpu"} and Path("blended/model.safetensors").exists()
