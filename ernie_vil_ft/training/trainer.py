@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -233,7 +233,9 @@ class ErnieViLTrainer(Trainer):
         input_ids = batch["input_ids"][chunk]
         # One long caption must not make every micro-batch long.
         length = 1 + np.flatnonzero((input_ids != encoder.padding_token).any(axis=0)).max(initial=0)
-        with self.autocast_smart_context_manager():
+        # Over frozen image vectors the logit scale may pass CLIP's bound, and a 16-bit cosine would change answers.
+        needs_float32 = "image_features" in batch
+        with nullcontext() if needs_float32 else self.autocast_smart_context_manager():
             return encoder.text_features(input_ids[:, :length])
 
     def _loss_step(self, batch: Batch, images: paddle.Tensor, texts: paddle.Tensor) -> paddle.Tensor:

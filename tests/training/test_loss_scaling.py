@@ -1,6 +1,7 @@
 """The branches that only a GPU takes, forced on a CPU: Paddle's own loss scaler and clip, and the stock towers."""
 
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ import pytest
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.preflight.planner import make_plan
 from ernie_vil_ft.training.run import run_plan
+from ernie_vil_ft.training.trainer import ErnieViLTrainer
 from runs import assert_close, changed, weights
 from support import edit_json, refused, warned
 
@@ -40,6 +42,14 @@ def test_a_scaled_loss_trains_as_the_plain_one(data):
     run(fp16=False, **settings, output_dir="plain")
     assert result["skipped_steps"] == 0 and not warned(result, "fp16")
     assert_close(weights("output"), weights("plain"))
+
+
+@pytest.mark.parametrize(("tune", "is_mixed"), [("text", False), ("full", True)])
+def test_text_is_tuned_in_float32_where_the_logit_scale_may_be_high(data, monkeypatch, tune, is_mixed):
+    casts = []
+    monkeypatch.setattr(ErnieViLTrainer, "autocast_smart_context_manager", lambda _: casts.append(1) or nullcontext())
+    run(model="tiny", tune=tune, max_steps=2, save_strategy="no")
+    assert bool(casts) == is_mixed
 
 
 def test_skipped_steps_are_counted_and_warned_of_across_a_resume(data):
