@@ -14,7 +14,7 @@ _SHOWN_TEXTS = 3
 _SHOWN_CHARACTERS = 40
 _RENAME_CLASSES = message(
     "rename-classes-in-chinese",
-    "write a file of folder,name rows that gives them distinct Chinese names, and convert again with --class-names FILE.",
+    "give them distinct Chinese names in a file of folder,name rows, and convert again with --class-names FILE.",
 )
 
 

@@ -77,7 +77,7 @@ def test_unreadable_classes_are_refused_until_they_are_renamed(base, names, code
 
 def test_each_unreadable_caption_is_listed_and_a_few_unknown_tokens_do_no_harm(base):
     readable = ["好看😀😀😀", "一条鱼", "太阳", "一只白色的猫 고양이"]
-    unreadable = ["แมวสีขาวนอนอยู่, 1.", "😀😀!"]
+    unreadable = ["แมวสีขาวนอนอยู่ 1.", "😀😀!"]
     convert_captions([*readable, *unreadable])
     (problem,) = command("train", "--model", base, status=2)["problems"]
     assert sorted(problem["params"]["unreadable"]) == unreadable

@@ -56,6 +56,7 @@ def test_a_value_that_makes_no_sense_is_an_error(stored, keys, value):
     assert codes_of(load, folder) == [code]
 
 
+@pytest.mark.any_stack
 @pytest.mark.parametrize(("runtime", "file"), [("onnx", "image_tower.onnx"), ("paddle", "image_tower.pdiparams")])
 def test_a_damaged_tower_is_an_error_and_spoils_no_cache(runtime, file, monkeypatch):
     intact = ROOT / "tests" / "formats" / f"export-v2-{runtime}"
