@@ -40,7 +40,7 @@ def settings_from(text, encoding="utf-8", **flags):
 def test_values_read_as_people_mean_them(data, text, encoding):
     found = settings_from(text, encoding)
     assert (found.learning_rate, found.recompute, found.save_strategy, found.seed) == (2e-5, True, "no", 10)
-    assert (found.warmup_steps, found.train_data, found.output_dir, found.max_seq_len) == (8, ("data",), "输出", 64)
+    assert (found.warmup_steps, found.train_data, found.output_dir, found.max_seq_len) == (8, ("data",), "输出", 512)
 
 
 @pytest.mark.parametrize(
