@@ -87,7 +87,7 @@ def require_readable(
             count=len(unreadable),
             total=len(captions),
             captions=_quoted(unreadable),
-            unreadable=unreadable,
+            unreadable=some(unreadable, limit=len(unreadable)),
         )
     diagnostics.raise_problems()
 
