@@ -29,6 +29,7 @@ _CODE = re.compile(
     r"[\W_]*(?:[a-z]|class|label|cls|id|category|batch|part|类别?|分类)?[\W_]*\d[\d\W_]*|[\W_]+|[a-z]", re.IGNORECASE
 )
 _NUMBER = re.compile(r"[0-9]{1,18}")
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,18})(\.0+)?")
 _MOST_CLASHES_SHOWN = 10
 
 
@@ -43,6 +44,7 @@ def read_class_names(
         written, name = [*cells, ""][:2]
         written = unicodedata.normalize("NFC", written)
         label = spellings.get(written) or spellings.get(_loosely(written), written)
+        name = " ".join(unicodedata.normalize("NFC", name).split())
         require_short_label(name, place)
         if not label or not name or any(cells[2:]):
             diagnostics.error(
@@ -88,10 +90,10 @@ def merge_spellings(listing: Listing, source: Source) -> None:
     listing.records = [record._replace(label=merged.get(record.label, record.label)) for record in listing.records]
     issues = []
     for issue in listing.issues:
-        label = merged.get(issue.label, issue.label)
-        other_label = merged.get(issue.other_label, issue.other_label)
-        if issue.finding != "listed under two classes" or label != other_label:
-            issues.append(issue._replace(label=label, other_label=other_label))
+        first = merged.get(issue.label, issue.label)
+        second = merged.get(issue.other_label, issue.other_label)
+        if issue.finding != "listed under two classes" or first != second:
+            issues.append(issue._replace(label=first, other_label=second))
     listing.issues = issues
     for label in merged:
         del listing.class_places[label]
@@ -209,11 +211,14 @@ def _is_off_by_one(named: Collection[str], labels: Collection[str]) -> bool:
 
 
 def _loosely(label: str) -> str:
-    return str(int(label)) if _NUMBER.fullmatch(label) else label.casefold()
+    plain = as_read(label)
+    if number := _WHOLE_NUMBER.fullmatch(plain):
+        return str(int(number[1]))
+    return plain
 
 
 def _spellings(labels: Collection[str]) -> dict[str, str]:
-    """Each label by the ways to write it: in another letter case, or as a spreadsheet turns 001 into 1."""
+    """Each label by the ways to write it: in another letter case, or as a spreadsheet turns 001 into 1 or 1.0."""
     alike = defaultdict(list)
     for label in labels:
         alike[_loosely(label)].append(label)

@@ -74,7 +74,8 @@ def texts_in(*cells: Any) -> tuple[str, ...]:
     texts: list[str] = []
     for cell in cells:
         texts += map(cell_text, listed(cell))
-    return tuple(dict.fromkeys(filter(None, texts)))
+    # macOS and Windows spell accents with different code points.
+    return tuple(dict.fromkeys(unicodedata.normalize("NFC", text) for text in texts if text))
 
 
 def captions_in(*cells: Any) -> tuple[str, ...]:

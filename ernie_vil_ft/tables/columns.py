@@ -16,11 +16,11 @@ from ernie_vil_ft.formats.manifest import split_called
 _USUAL_NAMES = {
     "image": "image images imagepath imagefile imagename imagefilename filename filepath path file img imgpath imgname "
     "photo picture 图片 图像 照片 图片路径 图像路径 图片名 图片名称 图片文件 文件名 文件路径 文件 路径 "
-    "imageid imageurl",
+    "圖片 圖像 檔名 檔案名稱 imageid imageurl",
     "video": "video videos videopath videofile videoname clip 视频 视频路径 视频文件 视频名称",
     "caption": "captions caption text texts description sentence sentences prompt "
     "描述 图片描述 文本 文字 说明 字幕 title 标题",
-    "label": "label labels class classname labelname category 类别 分类 标签 类名 类别名称",
+    "label": "label labels class classname labelname category 类别 分类 标签 类名 类别名称 類別 分類 標籤",
     "split": "split subset partition set 划分 数据集 集合",
     # The product that a photo shows. A style comes before its colours and sizes.
     "group": "spu spuid styleid stylecode 款号 productid productcode productno productnumber itemid itemcode itemno "
@@ -206,7 +206,7 @@ def _numbered_captions(names: Sequence[str]) -> list[str]:
 @lru_cache(maxsize=4096)
 def split_meant(name: str) -> str | None:
     """The split of a name that says nothing else: val, train_set, test1, train2017, 训练集. Not "train station"."""
-    found = _SPLIT_NAME.fullmatch(name.strip().lower())
+    found = _SPLIT_NAME.fullmatch(unicodedata.normalize("NFKC", name).strip().lower())
     if not found:
         return None
     return _OTHER_WORDS.get(found[1]) or split_called(found[1])

@@ -25,6 +25,7 @@ def convert_with(source, text, encoding="utf-8"):
         "类别表\n\n文件夹;名称\n001;苹果\n002;香蕉\n",
         "# from the shop\n001\t苹果\n002\t香蕉\n",
         "name,count,folder\n苹果,6,001\n香蕉,6,002\n\0",
+        "1.0,苹果\n２,香蕉",
         "001 苹果\n002 香蕉\n",
         "001，苹果\n002，香蕉\n",
         '"1","苹果",\n"2","香蕉",\n',

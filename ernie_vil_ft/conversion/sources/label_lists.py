@@ -154,7 +154,8 @@ def _first_number(labels: Collection[int], names: Sequence[str]) -> int:
 
 
 def _names_file(folder: Path, source: Source) -> Path | None:
-    path = next((folder / name for name in _NAME_FILES if (folder / name).is_file()), None)
+    texts = {path.name.lower(): path for path in sorted(folder.glob("*.[tT][xX][tT]")) if path.is_file()}
+    path = next((texts[name] for name in _NAME_FILES if name in texts), None)
     if path is None:
         return None
     text = read_text(path, source.settings.encoding, None)

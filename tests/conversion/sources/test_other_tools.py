@@ -216,3 +216,14 @@ def test_spellings_with_names_of_their_own_stay_apart():
         table_of("Polish", "Polish", "polish", "polish"), class_names=write_text("n.txt", "Polish,波兰\npolish,鞋油")
     )
     assert class_sizes() == {"Polish": 2, "polish": 2}
+
+
+def test_the_file_of_names_may_be_in_capitals():
+    write_text("set/train_list.txt", "\n".join(f"{put_picture(f'set/{n}.jpg').name} {n % 2}" for n in range(4)))
+    write_text("set/Label_List.TXT", "猫\n狗")
+    assert [entry["name"] for entry in convert("set")["classes"]] == ["猫", "狗"]
+
+
+def test_cells_in_full_width_or_with_decomposed_accents():
+    (record,) = records_of(write_text("a.csv", "image,text,split\na.jpg,cafe\u0301,ｔｅｓｔ"))
+    assert (record.captions, record.split) == (("café",), "test")
