@@ -82,8 +82,8 @@ def _read_parts(parts: Sequence[_Part], source: Source, contents: Contents | Non
     pairs.leave_out_test_class(_NO_LABEL, unannotated())
     _warn_of_unannotated(pairs.listing, source)
     listing = pairs.finish(contents, source.diagnostics)
-    if not source.settings.group_column and _are_groups_the_classes(listing.records):
-        listing.records = [record._replace(group="") for record in listing.records]
+    if not source.settings.group_column:
+        listing.records = _without_groups_that_are_classes(listing.records)
     if finder:
         finder.advise(listing)
     return listing
@@ -252,13 +252,16 @@ def _lacking_columns(table: Table, columns: Columns, path: Path, source: Source)
     )
 
 
-def _are_groups_the_classes(records: Sequence[Record]) -> bool:
-    """Whether most classes are one product each. Its id then names the class, and no class could be held out."""
+def _without_groups_that_are_classes(records: list[Record]) -> list[Record]:
+    """Where most classes are one product each, its id only names the class, and must not keep all of it in train."""
     groups = defaultdict(set)
     for record in records:
         if record.label is not None and record.group:
             groups[record.label].add(record.group)
-    return 2 * sum(len(found) == 1 for found in groups.values()) > len(groups)
+    of_one_product = {label for label, found in groups.items() if len(found) == 1}
+    if 2 * len(of_one_product) <= len(groups):
+        return records
+    return [record._replace(group="") if record.label in of_one_product else record for record in records]
 
 
 def _holds_splits(rows: Sequence[TableRow], column: str) -> bool:

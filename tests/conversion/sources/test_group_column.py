@@ -38,7 +38,7 @@ def test_a_picture_in_two_groups_joins_them():
 
 def test_products_that_are_the_classes_are_no_groups():
     text = "image,label,sku\n1.jpg,tea,1\n2.jpg,tea,1\n3.jpg,milk,2\n4.jpg,milk,2"
-    assert groups(text) == [""] * 4
+    assert groups(text + "\n5.jpg,jam,3\n6.jpg,jam,4") == ["", "", "", "", "3", "4"]
     assert groups(text, group_column="sku") == ["1", "1", "2", "2"]
 
 
