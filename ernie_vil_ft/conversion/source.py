@@ -16,6 +16,7 @@ from ernie_vil_ft.core.text import shell_command
 from ernie_vil_ft.files.walk import Parts, Tree, walk
 from ernie_vil_ft.media.kinds import kind_of, suffix_name
 from ernie_vil_ft.settings.convert import ConvertSettings
+from ernie_vil_ft.tables.columns import first_split
 from ernie_vil_ft.tables.in_memory import PathOrTables, TablesInMemory, path_shown
 
 
@@ -30,6 +31,13 @@ class Contents:
     def other_files(self) -> list[Parts]:
         """The files that are neither images nor videos."""
         return [parts for parts in self.tree.files if parts not in self.media]
+
+    def folder_splits(self) -> dict[Parts, str | None]:
+        """The split that its folders give each picture. One folder called train, beside others, may hold trains."""
+        splits = {parts: first_split(self.tree.readable(parts[:-1])) for parts in self.media}
+        if all(splits.values()) or len(set(splits.values()) - {None}) > 1:
+            return splits
+        return dict.fromkeys(splits)
 
     def other_suffixes(self) -> Counter[str]:
         """How many of the other files have each suffix."""

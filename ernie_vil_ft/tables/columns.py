@@ -36,7 +36,7 @@ _LAST_RESORTS = {
     "label": "choice choices tags tag breed species diagnosis target classid labelid categoryid finelabel cls",
 }
 _NUMBERED_CAPTION = re.compile(r"(caption|text|sentence|description|描述|文本)\d+")
-_SPLIT_FLAG = re.compile(r"is(train|training|valid|val|validation|test)(img|image|set)?")
+_SPLIT_FLAG = re.compile(r"is(train|training|valid|val|validation|test)(?:img|image|set)?")
 # The columns that flags name, by role.
 Chosen = Mapping[str, Sequence[str]]
 
@@ -58,6 +58,8 @@ class Columns:
     label: str | None
     split: str | None
     group: str | None
+    # The columns of true and false that give the split, where none names it.
+    split_flags: tuple[str, ...] = ()
 
     @property
     def media(self) -> list[str]:
@@ -103,6 +105,17 @@ def text_id_columns(names: Sequence[str]) -> list[str]:
 def is_split_flag(name: str) -> bool:
     """Whether a column marks a split with true and false, as fastai's is_valid does."""
     return bool(_SPLIT_FLAG.fullmatch(plain_name(name)))
+
+
+def flagged_split(flags: Mapping[str, bool]) -> str:
+    """The split of a row with these values in columns such as is_valid. What is not for training is for the test."""
+    splits = {split_meant(_SPLIT_FLAG.sub(r"\1", plain_name(name))): is_set for name, is_set in flags.items()}
+    for split in ("test", "valid"):
+        if splits.get(split):
+            return split
+    if splits.get("train", True):
+        return "train"
+    return "test"
 
 
 def names_media(names: Sequence[str], chosen: Chosen) -> bool:

@@ -14,7 +14,6 @@ from ernie_vil_ft.core.errors import InputError
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.files.reading import read_text
 from ernie_vil_ft.files.walk import Parts
-from ernie_vil_ft.tables.columns import first_split
 from ernie_vil_ft.tables.json_rows import json_values
 
 _FILES_LOOKED_AT = 20
@@ -41,8 +40,7 @@ def read_flags(source: Source, contents: Contents) -> Listing:
     """Take the flag that is set for a picture's class."""
     tree = contents.tree
     pairs = Pairs(Listing("sidecars", message("layout-labelme", "images with LabelMe's flags")))
-    splits = {parts: first_split(tree.readable(parts[:-1])) for parts in contents.media}
-    has_splits = all(splits.values())
+    splits = contents.folder_splits()
     for parts, path in _json_files(contents).items():
         pairs.note_annotations(path)
         name = tree.name(parts)
@@ -56,7 +54,7 @@ def read_flags(source: Source, contents: Contents) -> Listing:
         elif len(labels) > 1:
             pairs.skip(name, several_labels(labels), path.name)
         else:
-            split = splits[parts] if has_splits else None
+            split = splits[parts]
             pairs.add(Record(name, tree.path(parts), contents.media[parts], labels[0], split=split, place=str(path)))
     return pairs.finish(contents, source.diagnostics)
 

@@ -15,7 +15,6 @@ from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.files.reading import decode_text, read_bytes, shared_encoding
 from ernie_vil_ft.files.walk import Parts
 from ernie_vil_ft.tables.cells import BadRow, captions_in
-from ernie_vil_ft.tables.columns import first_split
 
 # Detection tools put "0 0.5 0.5 0.2 0.3" or "Car 10,20,50,60" in files of the same name.
 _BOX = re.compile(rb"\s*(\w+[\s,]+)?(-?[\d.]+(e-?\d+)?[\s,]+){3}-?[\d.]+")
@@ -62,8 +61,7 @@ def read_sidecars(source: Source, contents: Contents) -> Listing:
         except InputError as error:
             faults[str(path)] = _unreadable(error)
     texts = {**decode_captions(raws, source), **faults}
-    splits = {parts: first_split(tree.readable(parts[:-1])) for parts in contents.media}
-    has_splits = all(splits.values())
+    splits = contents.folder_splits()
     for parts, is_video in contents.media.items():
         path = tree.path(parts)
         caption_path = tree.path(files[parts]) if parts in files else path.with_suffix(".txt")
@@ -72,7 +70,7 @@ def read_sidecars(source: Source, contents: Contents) -> Listing:
         except BadRow as error:
             pairs.skip(tree.name(parts), error.reason, caption_path.name)
             continue
-        split = splits[parts] if has_splits else None
+        split = splits[parts]
         pairs.add(Record(tree.name(parts), path, is_video, captions=captions, split=split))
     return pairs.finish(contents, source.diagnostics)
 

@@ -21,8 +21,18 @@ from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES, is_video_name
+from ernie_vil_ft.settings.readers import is_boolean, is_true
 from ernie_vil_ft.tables.cells import BadRow, Unlabelled, captions_in, cell_text, groups_in, texts_in, unpacked
-from ernie_vil_ft.tables.columns import Columns, check_chosen, find_columns, is_split_flag, split_meant, warn_of_rivals
+from ernie_vil_ft.tables.columns import (
+    Columns,
+    check_chosen,
+    find_columns,
+    flagged_split,
+    is_split_flag,
+    plain_name,
+    split_meant,
+    warn_of_rivals,
+)
 from ernie_vil_ft.tables.in_memory import TablesInMemory
 from ernie_vil_ft.tables.media_cells import embedded_bytes, embedded_id, is_embedded, media_in, shown_name, written_path
 from ernie_vil_ft.tables.table import Table, TableRow
@@ -170,6 +180,8 @@ class _RowReader:
         if len(labels) > 1:
             raise BadRow(several_labels(labels))
         split = _split(cell_text(_cell(row, self.columns.split)) or self.split)
+        if self.columns.split_flags and split in (None, "train"):
+            split = flagged_split({column: is_true(_mark(row, column)) for column in self.columns.split_flags})
         if not captions and not labels:
             # Published test splits often withhold their labels.
             if split == "test" or isinstance(_cell(row, self.columns.label), Unlabelled):
@@ -214,15 +226,25 @@ def _columns(table: Table, head: Sequence[TableRow], path: Path, source: Source)
         # The first rows of a sorted column of vehicles could all be trains, so look at all where that is cheap.
         rows = table.rows if isinstance(table.rows, list) else head
         columns = replace(columns, split=next((name for name in unused if _holds_splits(rows, name)), None))
-    if not columns.split and (flags := list(filter(is_split_flag, unused))):
-        source.diagnostics.warning(
-            "split-column-not-used",
-            '{table}: the column "{column}" was not used. To keep its split, write train, valid or test in a column '
-            "called split.",
-            table=table.name,
-            column=flags[0],
-        )
+    if columns.split and is_split_flag(columns.split) and not _holds_splits(head, columns.split):
+        return replace(columns, split=None, split_flags=(columns.split,))
+    if not columns.split:
+        return replace(columns, split_flags=tuple(name for name in unused if _marks_a_split(table, name)))
     return columns
+
+
+def _marks_a_split(table: Table, column: str) -> bool:
+    """An is_valid that is true of most rows says that they are sound, and not that they are held out."""
+    if not is_split_flag(column):
+        return False
+    marks = [is_true(_mark(row, column)) for row in table.rows if is_boolean(_mark(row, column))]
+    if plain_name(column) == "isvalid":
+        return 0 < 2 * sum(marks) <= len(marks)
+    return any(marks)
+
+
+def _mark(row: TableRow, column: str) -> str:
+    return str(row.cells.get(column)).strip().removesuffix(".0")
 
 
 def _lacking_columns(table: Table, columns: Columns, path: Path, source: Source) -> InputError:
@@ -292,8 +314,8 @@ def _description(layout: Message | None, columns: Columns) -> Message:
         roles.append(message("role-caption", 'caption "{column}"', column="+".join(columns.captions)))
     if columns.label:
         roles.append(message("role-label", 'label "{column}"', column=columns.label))
-    if columns.split:
-        roles.append(message("role-split", 'split "{column}"', column=columns.split))
+    if splits := columns.split or "+".join(columns.split_flags):
+        roles.append(message("role-split", 'split "{column}"', column=splits))
     if columns.group:
         roles.append(message("role-group", 'group "{column}"', column=columns.group))
     return message("layout-table-with", "a table, with {roles}", roles=some(roles))

@@ -227,3 +227,24 @@ def test_the_file_of_names_may_be_in_capitals():
 def test_cells_in_full_width_or_with_decomposed_accents():
     (record,) = records_of(write_text("a.csv", "image,text,split\na.jpg,cafe\u0301,ｔｅｓｔ"))
     assert (record.captions, record.split) == (("café",), "test")
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "splits"),
+    [
+        ("is_valid", ["False", "False", "True"], ["train", "train", "valid"]),
+        ("is_training_image", ["1", "1.0", "0"], ["train", "train", "test"]),
+        ("is_val,is_test", ["0,0", "1,0", "0,1"], ["train", "valid", "test"]),
+        ("is_valid", ["1", "1", "0"], [None, None, None]),
+    ],
+)
+def test_a_split_given_as_true_and_false_is_kept(header, cells, splits):
+    rows = [f"{number}.jpg,a photo,{cell}" for number, cell in enumerate(cells)]
+    records = records_of(write_text("a.csv", "\n".join([f"image,text,{header}", *rows])))
+    assert [record.split for record in records] == splits
+
+
+def test_a_stray_picture_does_not_undo_the_splits_of_caption_files():
+    for name in ("cover", "test/a", "train/b"):
+        write_text(put_picture(f"set/{name}.jpg").with_suffix(".txt"), "a photo")
+    assert [record.split for record in records_of("set")] == [None, "test", "train"]
