@@ -10,9 +10,9 @@ from ernie_vil_ft.conversion.garbled import keep_out_garbled_text
 from ernie_vil_ft.conversion.multi_label import settle_several_labels
 from ernie_vil_ft.conversion.records import Listing, with_reasons
 from ernie_vil_ft.conversion.sense import (
+    check_captions,
     check_classes,
     check_label_lengths,
-    warn_of_numbers_for_captions,
 )
 from ernie_vil_ft.conversion.source import Source
 from ernie_vil_ft.conversion.sources.archives import read_in_archive, zip_around
@@ -41,6 +41,7 @@ def read_source(source: Source, observer: Observer) -> Reading:
         merge_spellings(listing, opened)
         settle_several_labels(listing, opened)
         check_classes(listing, opened)
+        check_captions(listing, opened)
         return listing
 
     archive = zip_around(source.path)
@@ -57,7 +58,6 @@ def read_source(source: Source, observer: Observer) -> Reading:
             source=source.path,
             reasons=some(filter(None, [reasons, listing.advice]), separator="\n"),
         )
-    warn_of_numbers_for_captions(listing, source.diagnostics)
     return Reading(listing, _classes(listing, source))
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 
 from ernie_vil_ft.conversion.records import Listing
 from ernie_vil_ft.conversion.source import Source, choose_from, otherwise_annotate
-from ernie_vil_ft.core.errors import Diagnostics, input_error
+from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Excerpt, Message, message, some
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES
@@ -107,16 +107,22 @@ def check_classes(listing: Listing, source: Source) -> None:
         )
 
 
-def warn_of_numbers_for_captions(listing: Listing, diagnostics: Diagnostics) -> None:
-    """Warn if most captions are bare numbers, which are more likely the ids of classes."""
+def check_captions(listing: Listing, source: Source) -> None:
+    """Raise an InputError if most captions are bare numbers, which are more likely the ids of classes."""
     captions = [record.captions[0] for record in listing.records if record.captions]
-    if _most(captions, str.isdecimal):
-        diagnostics.warning(
-            "captions-are-numbers",
-            "Most captions are bare numbers: {captions}. If they stand for classes, list them in a table with the "
-            "columns image and label.",
-            captions=_shown(dict.fromkeys(captions)),
-        )
+    if source.settings.kind != "auto" or source.settings.caption_column or not _most(captions, str.isdecimal):
+        return
+    as_classes = message(
+        "if-numbers-are-classes", "If they stand for classes, list them in a table with the columns image and label."
+    )
+    as_captions = message("if-captions", "If they are captions: {command}", command=source.command(kind=listing.kind))
+    raise input_error(
+        "captions-are-numbers",
+        "Most captions of {source} are bare numbers: {captions}.",
+        fix=choose_from([as_classes, as_captions]),
+        source=source.path,
+        captions=_shown(dict.fromkeys(captions)),
+    )
 
 
 def _most(labels: Collection[str], is_so: Callable[[str], bool]) -> bool:
