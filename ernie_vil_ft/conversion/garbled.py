@@ -59,20 +59,35 @@ _WESTERN_AS_GBK = Slip("cp1252", "gb18030")
 
 def keep_out_garbled_text(listing: Listing, names: Mapping[str, str], source: Source) -> None:
     """Raise an InputError for garbled classes or captions. The odd garbled caption is skipped like any bad row."""
-    is_guessed = any(warning.code.startswith("guessed-") for warning in source.diagnostics.warnings)
     # The model reads a class's name, so a folder that has one may be called anything.
-    classes = {names.get(label, label): place for label, place in listing.class_places.items()}
-    captions = {caption: record.place or record.image_id for record in listing.records for caption in record.captions}
-    for places in (classes, captions):
-        if slip := shared_slip(places, is_guessed):
-            shown = {text: place for text, place in places.items() if not text.isascii()}
-            raise _refusal(shown, slip, listing, source, is_guessed)
+    classes = {}
+    for label, place in listing.class_places.items():
+        if label in names:
+            classes[names[label]] = source.settings.class_names or place
+        else:
+            classes[label] = place
+    are_file_names = listing.kind in ("classes", "subfolders", "names") and not names
+    require_no_slip(classes, source, are_file_names)
     if garbled := {name: place for name, place in classes.items() if is_garbled(name) or _is_lost_name(name, classes)}:
-        raise _refusal(garbled, None, listing, source, is_guessed)
+        raise _refusal(garbled, None, source, are_file_names)
+
+    captions = {caption: record.place or record.image_id for record in listing.records for caption in record.captions}
+    require_no_slip(captions, source)
     if garbled := {caption: place for caption, place in captions.items() if is_garbled(caption)}:
         total = sum(len(record.captions) for record in listing.records)
         if _skip_captions(listing, garbled) > source.settings.max_skipped * total:
-            raise _refusal(garbled, None, listing, source, is_guessed)
+            raise _refusal(garbled, None, source)
+
+
+def require_no_slip(places: Mapping[str, str], source: Source, are_file_names: bool = False) -> None:
+    """Raise an InputError if these texts, each given with its place, were garbled together."""
+    foreign = {text: place for text, place in places.items() if not text.isascii()}
+    if slip := shared_slip(foreign, _is_guessed(source)):
+        raise _refusal(foreign, slip, source, are_file_names)
+
+
+def _is_guessed(source: Source) -> bool:
+    return any(warning.code.startswith("guessed-") for warning in source.diagnostics.warnings)
 
 
 def is_garbled(text: str) -> bool:
@@ -220,9 +235,8 @@ def _skip_captions(listing: Listing, garbled: Collection[str]) -> int:
     return count
 
 
-def _refusal(
-    places: Mapping[str, str], slip: Slip | None, listing: Listing, source: Source, is_guessed: bool
-) -> InputError:
+def _refusal(places: Mapping[str, str], slip: Slip | None, source: Source, are_file_names: bool = False) -> InputError:
+    is_guessed = _is_guessed(source)
     text, place = next(iter(places.items()))
     slip = slip or _slip_in(text, is_guessed)
     fixes: list[Message] = []
@@ -234,7 +248,7 @@ def _refusal(
             fixes.append(message("if-meant", 'If that should be "{meant}": {command}', meant=meant, command=command))
         else:
             fixes.append(message("saved-garbled", 'It should be "{meant}", but was saved garbled.', meant=meant))
-    if listing.kind in ("classes", "subfolders", "names") and not source.settings.class_names:
+    if are_file_names:
         fixes.append(message("rename-garbled", "Rename them. If they came from a zip, convert the .zip file itself."))
     else:
         fixes.append(

@@ -85,3 +85,9 @@ def test_garbled_folders_may_be_given_names():
 def test_folders_in_gbk_that_pass_for_utf8():
     make_classes(Path("set"), {os.fsdecode(name.encode("gbk")): 3 for name in "鞋帽"})
     assert {entry["label"] for entry in follow(problem_of("set"))["classes"]} == {"鞋", "帽"}
+
+
+def test_a_garbled_header_is_named_as_the_cause():
+    rows = [f"{put_picture(f'{number}.jpg')},{'貓狗'[number % 2]}" for number in range(4)]
+    problem = problem_of(write_text("a.csv", "\n".join(["圖片,類別", *rows]), "big5"))
+    assert {entry["label"] for entry in follow(problem, "--encoding big5")["classes"]} == {"貓", "狗"}

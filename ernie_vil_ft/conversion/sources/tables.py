@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ernie_vil_ft.conversion.garbled import require_no_slip
 from ernie_vil_ft.conversion.multi_label import several_labels
 from ernie_vil_ft.conversion.records import Listing, Record, with_reasons
 from ernie_vil_ft.conversion.source import Contents, Source, choose_from
@@ -219,6 +220,7 @@ def _columns(table: Table, head: Sequence[TableRow], path: Path, source: Source)
     check_chosen(table.columns, chosen, table.name)
     columns = find_columns(table.columns, chosen)
     if not columns.media or not columns.has_meaning:
+        require_no_slip(dict.fromkeys(table.columns, table.name), source)
         raise _lacking_columns(table, columns, path, source)
     warn_of_rivals(table.columns, chosen, table.name, source.diagnostics)
     unused = [name for name in table.columns if name not in columns.used]
