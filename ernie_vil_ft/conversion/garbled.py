@@ -18,7 +18,7 @@ from ernie_vil_ft.conversion.source import Source, choose_from
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, message, some
 from ernie_vil_ft.core.text import shortened
-from ernie_vil_ft.files.names import are_stray_letters
+from ernie_vil_ft.files.names import are_stray_letters, mix_alphabets
 
 # U+FFFD, and what its bytes look like in GBK and in Latin-1.
 _REPLACEMENTS = re.compile("\ufffd|锟斤拷|ï¿½")
@@ -53,6 +53,8 @@ _SLIPS = (
     Slip("shift_jis", "gb18030"),
     Slip("gbk", "big5"),
 )
+# Seen only in a few short names: Ь beside ñ is 鞋 beside 帽.
+_GBK_AS_UTF8 = Slip("gbk", "utf-8")
 # Too easy to fit, unless the bytes are known not to be UTF-8.
 _WESTERN_AS_GBK = Slip("cp1252", "gb18030")
 
@@ -105,12 +107,14 @@ def shared_slip(texts: Iterable[str], is_guessed: bool) -> Slip | None:
     foreign = [text for text in texts if not text.isascii()]
     joined = "\n".join(foreign)[:_CHARACTERS_JUDGED]
     slip = _slip_in(joined, is_guessed)
-    if slip or is_guessed or not are_stray_letters(foreign):
+    if slip or is_guessed:
         return slip
-    # One alphabet's letters may be the classes. Ь beside ñ is 鞋 beside 帽.
-    alphabets = {_script(letter) for letter in joined if letter.isalpha() and not letter.isascii()}
-    if len(alphabets) > 1 and _makes_sense(_undone(joined, Slip("gbk", "utf-8")), Slip("gbk", "utf-8")):
-        return Slip("gbk", "utf-8")
+    if (
+        are_stray_letters(foreign)
+        and mix_alphabets(foreign)
+        and _makes_sense(_undone(joined, _GBK_AS_UTF8), _GBK_AS_UTF8)
+    ):
+        return _GBK_AS_UTF8
     return None
 
 

@@ -40,6 +40,12 @@ def are_stray_letters(names: Iterable[str]) -> bool:
     return all(letter.isascii() or (letter < "\u0800" and letter.encode()[1] > 0xA0) for letter in text)
 
 
+def mix_alphabets(names: Iterable[str]) -> bool:
+    """Whether their letters beyond ASCII are of several alphabets. Those of one, as α and β, may be the classes."""
+    letters = {letter for letter in "".join(names) if letter.isalpha() and not letter.isascii()}
+    return len({unicodedata.name(letter, "").partition(" ")[0] for letter in letters}) > 1
+
+
 def readable_name(name: str) -> str:
     """One file name or path as valid Unicode."""
     if name.isascii():

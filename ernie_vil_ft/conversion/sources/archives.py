@@ -18,7 +18,7 @@ from ernie_vil_ft.conversion.source import Source, warn_of_guessed_names
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Text
 from ernie_vil_ft.core.text import shortened, sized
-from ernie_vil_ft.files.names import are_stray_letters, readable_names
+from ernie_vil_ft.files.names import are_stray_letters, mix_alphabets, readable_names
 from ernie_vil_ft.files.outputs import DISK_FULL
 from ernie_vil_ft.files.walk import MAX_FOLDER_DEPTH, Parts, is_clutter, too_deep
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES
@@ -28,6 +28,7 @@ MAX_RATIO = 100
 MAX_BYTES_AT_ANY_RATIO = 64 << 20
 MAX_ENTRIES = 2_000_000
 _UTF8_FLAG = 0x800
+_UNIX = 3
 _UNICODE_PATH_FIELD = 0x7075
 _LEAVES_FOLDER = re.compile(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)|\0")
 Value = TypeVar("Value")
@@ -141,7 +142,9 @@ def _entry_names(entries: Sequence[zipfile.ZipInfo], source: Source) -> list[str
         names.append(name)
     encoding = source.settings.encoding
     # macOS leaves UTF-8 unmarked, and Chinese Windows GBK. Short names can be valid as both.
-    decoded = readable_names(unmarked, encoding or ("gb18030" if are_stray_letters(unmarked) else None))
+    is_from_windows = all(entry.create_system != _UNIX for entry in entries)
+    is_gbk = are_stray_letters(unmarked) and (is_from_windows or mix_alphabets(unmarked))
+    decoded = readable_names(unmarked, encoding or ("gb18030" if is_gbk else None))
     if not encoding:
         warn_of_guessed_names(decoded.values(), source.diagnostics)
     return [decoded.get(name, name) for name in names]

@@ -56,6 +56,7 @@ def test_a_zip_names_its_files_in_the_unicode_field(name, classes):
     [
         (["鞋", "帽"], "gbk", None),
         (["鞋", "帽"], "gbk", "gbk"),
+        (["α", "β"], "utf-8", None),
         (["小猫", "dog"], "gbk", None),
         (["貓", "狗"], "big5", "big5"),
         (["café", "thé"], "utf-8", "cp1252"),
@@ -68,7 +69,9 @@ def test_a_zip_that_does_not_mark_its_names(classes, encoding, flag):
     with zipfile.ZipFile("a.zip", "w") as archive:
         for start in stand_ins:
             for number in range(2):
-                archive.writestr(f"{start}{number}.jpg", b"")
+                entry = zipfile.ZipInfo(f"{start}{number}.jpg")
+                entry.create_system = 3  # As macOS writes it. From Windows, an unmarked name is never UTF-8.
+                archive.writestr(entry, b"")
     content = Path("a.zip").read_bytes()
     for start, name in stand_ins.items():
         content = content.replace(start.encode(), name.encode(encoding) + b"/x")
