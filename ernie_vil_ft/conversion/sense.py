@@ -110,7 +110,8 @@ def check_classes(listing: Listing, source: Source) -> None:
 def check_captions(listing: Listing, source: Source) -> None:
     """Raise an InputError if most captions are bare numbers, which are more likely the ids of classes."""
     captions = [record.captions[0] for record in listing.records if record.captions]
-    if source.settings.kind != "auto" or source.settings.caption_column or not _most(captions, str.isdecimal):
+    # In a table, the name of the column says that they are captions.
+    if source.is_forced or listing.kind in ("table", "upstream") or not _most(captions, str.isdecimal):
         return
     as_classes = message(
         "if-numbers-are-classes", "If they stand for classes, list them in a table with the columns image and label."

@@ -239,10 +239,12 @@ def test_boxes_beside_each_picture_leave_the_folders_as_the_classes(pets):
     assert classes(convert(pets)) == ["a", "b"]
 
 
-def test_captions_that_are_numbers_are_warned_of(pets):
+def test_captions_that_are_numbers_are_refused(pets):
     for path in list(pets.glob("*/*.jpg")):
         write_text(path.with_suffix(".caption"), "3")
-    assert warned(convert(pets), "bare numbers: 3")
+    problem = problem_of(pets)
+    assert problem.code == "captions-are-numbers"
+    assert follow(problem)["classes"] == []
 
 
 def test_split_folders_beside_a_folder_to_predict_are_not_classes():

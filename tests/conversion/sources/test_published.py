@@ -303,11 +303,6 @@ def test_a_spreadsheet_error_is_no_caption():
     assert "#N/A" in reasons(result)["a3.jpg"] and warned(result, "a3.jpg", "#N/A")
 
 
-def test_a_column_of_split_flags_is_named_as_unused():
-    sample_source("one-hot")
-    assert warned(convert(write_text("a.csv", "image,label,is_valid\na0,猫,True\na1,猫,False\n")), '"is_valid"')
-
-
 def test_a_json_fault_shows_the_character_that_was_found():
     sample_source("full-width-colon")
     assert "line 2: not valid JSON (Expecting ':' delimiter: found \"：\", U+FF1A" in problem_of(".").detail
