@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ernie_vil_ft.server import page_text
+from ernie_vil_ft.server.routes import page as page_routes
 from support import INPUTS, SAMPLE_DATA, english_in
 
 sync_api = pytest.importorskip("playwright.sync_api")
@@ -72,12 +72,12 @@ def open_search(page):
 
 
 def test_the_page_uses_exactly_the_sentences_that_are_listed():
-    folder = Path(page_text.__file__).with_name("page")
+    folder = Path(page_routes.__file__).parents[1] / "page"
     used = {"needs_script"}
     for file in folder.iterdir():
         names = r'(?:\bsay\(|data-(?:text|label|placeholder)=|label: |placeholder = )"(\w+)"'
         used.update(re.findall(names, file.read_text(encoding="utf-8")))
-    assert used == set(page_text.page_text())
+    assert used == set(page_routes.page_text())
 
 
 def test_chosen_dropped_and_pasted_photos_get_the_servers_answers_as_bars(page, client):
