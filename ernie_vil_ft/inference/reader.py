@@ -11,6 +11,7 @@ from typing import Callable, Optional, Union
 import numpy as np
 from PIL import Image
 
+from ernie_vil_ft.core.cancelling import cancellable
 from ernie_vil_ft.core.errors import Diagnostics, InputError, problem
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.vectors import Vectors
@@ -19,7 +20,7 @@ from ernie_vil_ft.formats.results.predictions import SkippedInput
 from ernie_vil_ft.inference.encoding import Decodable, encode_items
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import NamedPicture, PictureSource
-from ernie_vil_ft.media.decode import decode_for_model, picture_for_model
+from ernie_vil_ft.media.decode import crop_for_model, picture_for_model
 from ernie_vil_ft.media.kinds import kind_of
 from ernie_vil_ft.media.preprocess import Pixels, center_crop
 from ernie_vil_ft.media.unreadable import read_file
@@ -91,6 +92,7 @@ class MediaReader:
         videos = VideoDecoder(self.model.description.frames, frame_side, defaults.video_timeout)
         flaws: dict[int, Message] = {}
 
+        @cancellable
         def read(index: int) -> Decodable:
             _, media = named[index]
             if isinstance(media, Path) and kind_of(media) == "video":
@@ -136,7 +138,8 @@ def _read_picture(media: Media, images: ImageSettings) -> Decodable:
 
 
 def _from_files(frames: list[bytes], images: ImageSettings) -> Decodable:
+    @cancellable
     def crops() -> list[Pixels]:
-        return [center_crop(decode_for_model(frame, images.shorter_side), images) for frame in frames]
+        return [crop_for_model(frame, images) for frame in frames]
 
     return Decodable(frames, crops)

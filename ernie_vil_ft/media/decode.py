@@ -15,28 +15,42 @@ import re
 import struct
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from PIL import ExifTags, Image, ImageFile, ImageSequence, ImageStat
 
-from ernie_vil_ft.core.messages import Message, message
+from ernie_vil_ft.core.cancelling import raise_if_cancelled
+from ernie_vil_ft.core.messages import Message, counted, message
+from ernie_vil_ft.formats.image_settings import ImageSettings
+from ernie_vil_ft.media.budget import DECODING
 from ernie_vil_ft.media.color import UnreadableProfile, flattened, in_srgb
 from ernie_vil_ft.media.kinds import kind_of_content
+from ernie_vil_ft.media.preprocess import Pixels, center_crop
 from ernie_vil_ft.media.unreadable import EMPTY_FILE, UnreadableMedia, too_many_pixels
 
 MAX_PIXELS = 250_000_000
-# Larger pictures are decoded one at a time, so that memory does not grow with the number of threads.
+# Each row costs memory of its own, and so does each column of a resize.
+MAX_SIDE = 1_000_000
+# The decoded picture, and one converted copy of it.
+_BYTES_A_PIXEL = 8
+# These decoders keep more copies, and take this many times as much.
+_COST_FACTORS = {"WEBP": 2, "AVIF": 2, "JPEG2000": 3}
+# A strip that is more times as long as it is wide is resized with no quick reduction before.
+_COSTLY_ASPECT = 10
+# Larger pictures are shrunk before their colours are converted.
 _HUGE_PIXELS = 50_000_000
 _HUGE_SHRUNK_SIDE = 1024
-_one_huge_picture = threading.Lock()
+# Pillow fills an animation's canvas as it opens the file, before we know its size.
+_opening = threading.Lock()
+_PNG_START = re.compile(rb"\x89PNG.{8}IHDR(.{8})", re.DOTALL)
 _MIN_REDUCED_SIDE = 448
 # Averaging blocks of pixels is quick, and does no harm while this much is left to a proper resize.
 _REDUCING_GAP = 3
 _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 _MAX_FRAMES_TRIED = 100
+_MAX_PIXELS_TRIED = 200_000_000
 _BLANK_STDDEV = 4
 _TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -81,16 +95,9 @@ def decode(data: bytes, shorter_side: int | None = None) -> Decoded:
 
     Raises UnreadableMedia.
     """
-    with _reasons_for_errors():
-        image = open_image(data)
-        with _room_for(image):
-            size = _shrunk_size(image, shorter_side)
-            is_shrunk = size != image.size
-            if is_shrunk:
-                # JPEG can decode at a half, a quarter or an eighth of the size, for a fraction of the work.
-                image.draft(None, size)
-            load_pixels(image)
-            return _finish(image, _first_visible_frame(image), size, is_shrunk)
+    with _opened(data, shorter_side) as (image, whole_size):
+        size = _shrunk_size(whole_size, shorter_side)
+        return _finish(image, _first_visible_frame(image), size, is_shrunk=size != whole_size)
 
 
 def decode_for_model(data: bytes, model_side: int) -> Image.Image:
@@ -98,13 +105,14 @@ def decode_for_model(data: bytes, model_side: int) -> Image.Image:
 
     A large JPEG is decoded at reduced size, but never below twice what the resize that follows needs.
     """
-    with _reasons_for_errors():
-        image = open_image(data)
-        with _room_for(image):
-            enough = _enough_for(model_side)
-            image.draft(None, (enough, enough))
-            load_pixels(image)
-            return _finish(image, _first_visible_frame(image), _size_for_model(image, model_side)).picture
+    with _decoded_for_model(data, model_side) as picture:
+        return picture
+
+
+def crop_for_model(data: bytes, settings: ImageSettings) -> Pixels:
+    """The `center_crop` of `decode_for_model`. The whole picture is held only within the budget for decoding."""
+    with _decoded_for_model(data, settings.shorter_side) as picture:
+        return center_crop(picture, settings)
 
 
 def picture_for_model(image: Image.Image, model_side: int) -> Image.Image:
@@ -112,18 +120,92 @@ def picture_for_model(image: Image.Image, model_side: int) -> Image.Image:
 
     `image` is left as it was, and the result is never that same object. An animation gives its current frame.
     """
-    with _reasons_for_errors(), _room_for(image):
+    _require_size(image.size, MAX_PIXELS)
+    with _reasons_for_errors(), DECODING.holding(_BYTES_A_PIXEL * image.width * image.height):
         image.load()
-        picture = _finish(image, image, _size_for_model(image, model_side)).picture
+        picture = _finish(image, image, _size_for_model(image.size, model_side)).picture
         if picture is image:
             return image.copy()
         return picture
 
 
-def picture_size(data: bytes) -> tuple[int, int]:
-    """The width and height in an image file's header, before any rotation. Raises UnreadableMedia."""
+def require_few_pixels(data: bytes, limit: int) -> None:
+    """Raise UnreadableMedia if an image file's header shows more than `limit` pixels.
+
+    A picture that takes twice the memory to decode may have half as many.
+    """
+    with _reasons_for_errors(), _opening:
+        image = _open_within(data, limit)
+        _require_size(image.size, limit // _cost_factor(image))
+
+
+@contextmanager
+def _decoded_for_model(data: bytes, model_side: int) -> Iterator[Image.Image]:
+    enough = _enough_for(model_side)
+    with _opened(data, enough) as (image, _):
+        frame = _first_visible_frame(image)
+        yield _finish(image, frame, _size_for_model(frame.size, model_side)).picture
+
+
+@contextmanager
+def _opened(data: bytes, enough_side: int | None) -> Iterator[tuple[Image.Image, tuple[int, int]]]:
+    """Wait for the memory, and yield the loaded image with the size in its header."""
     with _reasons_for_errors():
-        return open_image(data).size
+        with _opening:
+            image: ImageFile.ImageFile | None = _open_within(data, MAX_PIXELS)
+            assert image is not None
+            whole_size = image.size
+            if enough_side:
+                # JPEG can decode at a half, a quarter or an eighth of the size, for a fraction of the work.
+                image.draft(None, (enough_side, enough_side))
+            # But a progressive one is held whole.
+            width, height = whole_size if image.info.get("progressive") else image.size
+            needed = _BYTES_A_PIXEL * _cost_factor(image) * width * height
+            if image.format == "GIF" or _is_animated(image):
+                image = None  # Or its canvas would be held while it waits.
+        with DECODING.holding(needed):
+            if image is None:
+                image = open_image(data)
+            load_pixels(image)
+            yield image, whole_size
+
+
+def _open_within(data: bytes, limit: int) -> ImageFile.ImageFile:
+    png_start = _PNG_START.match(data)
+    if png_start:
+        _require_size(struct.unpack(">II", png_start[1]), limit)  # Pillow would first fill an animation's canvas.
+    image = open_image(data)
+    _require_size(image.size, limit)
+    return image
+
+
+def _require_size(size: tuple[int, int], limit: int) -> None:
+    width, height = size
+    if not width * height:
+        raise UnreadableMedia(message("image-without-pixels", "an image with no pixels"))
+    if width * height > limit:
+        raise too_many_pixels(width, height, limit)
+    if max(size) > MAX_SIDE:
+        reason = message(
+            "side-too-long",
+            "too long: {width}x{height} is over the limit of {limit:,} pixels a side",
+            width=width,
+            height=height,
+            limit=MAX_SIDE,
+        )
+        raise UnreadableMedia(reason)
+
+
+def _cost_factor(image: Image.Image) -> int:
+    factor = _COST_FACTORS.get(image.format or "", 1)
+    is_strip = max(image.size) > _COSTLY_ASPECT * min(image.size)
+    if is_strip or _is_animated(image):
+        return max(factor, 2)
+    return factor
+
+
+def _is_animated(image: Image.Image) -> bool:
+    return image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False)
 
 
 @contextmanager
@@ -143,42 +225,45 @@ def _reasons_for_errors() -> Iterator[None]:
         raise UnreadableMedia(message("image-damaged", "damaged: {cause}", cause=error)) from error
 
 
-@contextmanager
-def _room_for(image: Image.Image) -> Iterator[None]:
-    pixels = image.width * image.height
-    if not pixels:
-        raise UnreadableMedia(message("image-without-pixels", "an image with no pixels"))
-    if pixels > MAX_PIXELS:
-        raise too_many_pixels(image.width, image.height, MAX_PIXELS)
-    with ExitStack() as stack:
-        if pixels > _HUGE_PIXELS:
-            stack.enter_context(_one_huge_picture)
-        yield
-
-
 def _enough_for(model_side: int) -> int:
     return max(2 * model_side, _MIN_REDUCED_SIDE)
 
 
-def _size_for_model(image: Image.Image, model_side: int) -> tuple[int, int]:
-    if image.width * image.height <= _HUGE_PIXELS:
-        return image.size
-    return _shrunk_size(image, max(_enough_for(model_side), _HUGE_SHRUNK_SIDE))
+def _size_for_model(size: tuple[int, int], model_side: int) -> tuple[int, int]:
+    if size[0] * size[1] <= _HUGE_PIXELS:
+        return size
+    return _shrunk_size(size, max(_enough_for(model_side), _HUGE_SHRUNK_SIDE))
 
 
-def _shrunk_size(image: Image.Image, shorter_side: int | None) -> tuple[int, int]:
-    if not shorter_side or min(image.size) <= shorter_side:
-        return image.size
-    scale = shorter_side / min(image.size)
-    return round(image.width * scale), round(image.height * scale)
+def _shrunk_size(size: tuple[int, int], shorter_side: int | None) -> tuple[int, int]:
+    if not shorter_side or min(size) <= shorter_side:
+        return size
+    scale = shorter_side / min(size)
+    return round(size[0] * scale), round(size[1] * scale)
 
 
 def _first_visible_frame(image: Image.Image) -> Image.Image:
-    """A still image itself. Of an animation, the first frame that is not blank, since they often fade in."""
-    if image.format not in _ANIMATED_FORMATS or not getattr(image, "is_animated", False):
+    """A still image itself. Of an animation, the first frame that is not blank, since they often fade in.
+
+    A few bytes make a blank frame of any size, so the search is bounded in pixels too.
+    """
+    if not _is_animated(image):
         return image
-    for frame in islice(ImageSequence.Iterator(image), _MAX_FRAMES_TRIED):
-        picture = flattened(frame).copy()
+    canvas_pixels = image.width * image.height
+    max_frames = min(_MAX_FRAMES_TRIED, max(1, _MAX_PIXELS_TRIED // canvas_pixels))
+    for tried, frame in enumerate(ImageSequence.Iterator(image)):
+        raise_if_cancelled()
+        # A GIF's frame can enlarge the canvas, beyond the memory that was set aside.
+        if tried == max_frames or frame.width * frame.height > canvas_pixels:
+            reason = message(
+                "animation-starts-blank",
+                "an animation with nothing to see in its first {frames}",
+                frames=counted(tried, "frame"),
+            )
+            raise UnreadableMedia(reason)
+        picture = flattened(frame)
+        if picture is frame:
+            picture = frame.copy()
         if max(ImageStat.Stat(picture).stddev) > _BLANK_STDDEV:
             break
     return picture

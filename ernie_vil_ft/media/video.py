@@ -8,14 +8,21 @@ import os
 import subprocess
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from ernie_vil_ft.core.cancelling import CANCEL, SECONDS_BETWEEN_CHECKS, raise_if_cancelled
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, message
+from ernie_vil_ft.media.budget import BYTES_A_CORE, DECODING
 from ernie_vil_ft.media.unreadable import EMPTY_FILE, UnreadableMedia, open_regular_file
 from ernie_vil_ft.system.child import child_command, last_lines
+
+# The frames that a codec refers back to, and one in RGB.
+_BYTES_A_FRAME_PIXEL = 24
 
 
 @dataclass(frozen=True)
@@ -48,23 +55,29 @@ class _Worker:
 
     def ask(self, request: dict[str, object], seconds: float) -> bytes:
         """Send a request and read the answer. Raises UnreadableMedia if none comes: the worker has then ended."""
-        late = threading.Event()
+        answered = threading.Event()
+        gave_up = threading.Event()
+        cancel = CANCEL.get()
+        deadline = time.monotonic() + seconds
 
-        def give_up() -> None:
-            late.set()
-            self.process.kill()
+        def watch() -> None:
+            while not answered.wait(min(seconds, SECONDS_BETWEEN_CHECKS)):
+                if time.monotonic() >= deadline or (cancel and cancel.is_set()):
+                    gave_up.set()
+                    self.process.kill()
+                    return
 
-        timer = threading.Timer(seconds, give_up)
-        timer.start()
+        threading.Thread(target=watch).start()
         try:
             with suppress(OSError):  # It has died, and the empty answer says so.
                 self._requests.write(json.dumps(request).encode() + b"\n")
                 self._requests.flush()
             answer = self._answers.readline()
         finally:
-            timer.cancel()
-        if late.is_set():
+            answered.set()
+        if gave_up.is_set():
             self.stop()
+            raise_if_cancelled()
             raise UnreadableMedia(
                 message(
                     "video-timed-out",
@@ -117,6 +130,16 @@ class VideoDecoder:
         with open_regular_file(path) as file:
             if not file.read(1):
                 raise UnreadableMedia(EMPTY_FILE)
+        with DECODING.holding(BYTES_A_CORE):
+            frame_pixels = self._ask(path, "frame_pixels")["frame_pixels"]
+        with DECODING.holding(max(BYTES_A_CORE, _BYTES_A_FRAME_PIXEL * frame_pixels)):
+            answer = self._ask(path, "frames")
+        damage = None
+        if "damage" in answer:
+            damage = Message.from_json(answer["damage"])
+        return Clip(frames=[base64.b64decode(frame) for frame in answer["frames"]], damage=damage)
+
+    def _ask(self, path: Path, wanted: str) -> dict[str, Any]:
         with self._lock:
             if self._is_closed:
                 raise UnreadableMedia(message("video-decoder-closed", "the run was stopped"))
@@ -124,8 +147,9 @@ class VideoDecoder:
                 self._idle.append(_Worker())
             worker = self._idle.pop()
             self._busy.add(worker)
+        request: dict[str, object] = {**self._request, "path": os.path.abspath(path), "wanted": wanted}
         try:
-            answer = json.loads(worker.ask({**self._request, "path": os.path.abspath(path)}, self._seconds))
+            answer = json.loads(worker.ask(request, self._seconds))
         finally:
             with self._lock:
                 self._busy.discard(worker)
@@ -133,7 +157,4 @@ class VideoDecoder:
                     self._idle.append(worker)
         if "reason" in answer:
             raise UnreadableMedia(Message.from_json(answer["reason"]))
-        damage = None
-        if "damage" in answer:
-            damage = Message.from_json(answer["damage"])
-        return Clip(frames=[base64.b64decode(frame) for frame in answer["frames"]], damage=damage)
+        return answer

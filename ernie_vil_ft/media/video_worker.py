@@ -201,6 +201,9 @@ def _picture(frame: Any, stream: Any, shorter_side: int | None) -> Image.Image:
 
 def _answer_to(request: dict[str, Any]) -> dict[str, object]:
     try:
+        if request["wanted"] == "frame_pixels":
+            with av.logging.Capture(), _video_stream(request["path"]) as stream:
+                return {"frame_pixels": stream.width * stream.height}
         pictures, damage = sample_frames(request["path"], request["frames"], request["shorter_side"])
     except UnreadableMedia as error:
         return {"reason": error.reason.to_json()}
@@ -211,7 +214,7 @@ def _answer_to(request: dict[str, Any]) -> dict[str, object]:
 
 
 def main() -> None:
-    """Answer each line of JSON on stdin with the frames of that clip."""
+    """Answer each line of JSON on stdin with the frames of that clip, or with their size."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends this process.
     # Answers get the real stdout to themselves, whatever a codec prints.
     answers = os.fdopen(os.dup(1), "w")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import shutil
+import string
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,12 +15,16 @@ from fastapi import UploadFile
 
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.inference.pictures import NamedPicture
-from ernie_vil_ft.media.decode import picture_size
+from ernie_vil_ft.media.budget import Budget
+from ernie_vil_ft.media.decode import require_few_pixels
 from ernie_vil_ft.media.kinds import is_video_name, kind_of_content
-from ernie_vil_ft.media.unreadable import UnreadableMedia, too_many_pixels
+from ernie_vil_ft.media.unreadable import UnreadableMedia
 from ernie_vil_ft.server.limits import Limits, Rejection
 
 _SIGNATURE_BYTES = 12
+_TOO_LARGE = ("too-many-pixels", "side-too-long", "over-pillow-limit")
+# Each has decoder processes of its own, which take memory also while they wait.
+_REQUESTS_WITH_CLIPS = Budget(2)
 
 
 class Uploads:
@@ -32,6 +37,7 @@ class Uploads:
         self._limits = limits
         self._temporary = ExitStack()
         self._has_too_many_pixels = False
+        self._has_clips = False
 
     def __enter__(self) -> Uploads:
         return self
@@ -48,6 +54,9 @@ class Uploads:
         upload.file.seek(0)
         if not is_video_name(name, otherwise=content_kind == "video"):
             return self._image(name, upload.file.read)
+        if not self._has_clips:
+            self._temporary.enter_context(_REQUESTS_WITH_CLIPS.holding(1))
+            self._has_clips = True
         # The decoder is another process, and needs a file. It tells the container by content, and follows no links.
         path = Path(self._temporary.enter_context(tempfile.TemporaryDirectory()), "upload.mp4")
         with path.open("wb") as file:
@@ -66,7 +75,7 @@ class Uploads:
                 name=name,
             )
         try:
-            content = base64.b64decode("".join(encoded.split()), validate=True)
+            content = base64.b64decode(encoded.encode().translate(None, string.whitespace.encode()), validate=True)
         except ValueError as error:
             raise input_error(
                 "data-uri-damaged",
@@ -81,11 +90,9 @@ class Uploads:
         def checked_frames() -> list[bytes]:
             content = read()
             try:
-                width, height = picture_size(content)
-                if width * height > self._limits.pixels:
-                    raise too_many_pixels(width, height, self._limits.pixels)
+                require_few_pixels(content, self._limits.pixels)
             except UnreadableMedia as error:
-                if error.reason.code == "too-many-pixels":
+                if error.reason.code in _TOO_LARGE:
                     self._has_too_many_pixels = True
                 raise
             return [content]

@@ -1,12 +1,16 @@
 import io
 import struct
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
 from ernie_vil_ft.formats.image_settings import ImageSettings
-from ernie_vil_ft.media.decode import decode, decode_for_model, picture_for_model, picture_size
+from ernie_vil_ft.media import decode as decoding
+from ernie_vil_ft.media.budget import DECODING
+from ernie_vil_ft.media.decode import crop_for_model, decode, decode_for_model, picture_for_model, require_few_pixels
 from ernie_vil_ft.media.preprocess import center_crop
 from ernie_vil_ft.media.stored import stored_bytes
 from ernie_vil_ft.media.unreadable import UnreadableMedia
@@ -49,8 +53,75 @@ def test_other_colour_spaces_and_containers(name):
     assert red_quarters(stored(name)) == [(0, 0)]
 
 
-def test_the_size_is_read_from_the_header_alone():
-    assert picture_size(encoded(picture(size=(400, 300)))[:1000]) == (400, 300)
+def animation(blank_frames, kind="GIF"):
+    """Blank frames of 100 x 100, which differ so that none is merged away, and then a picture."""
+    first, *rest = [Image.new("RGB", (100, 100), (9 * number, 0, 0)) for number in range(blank_frames)]
+    return encoded(first, kind, save_all=True, append_images=[*rest, picture(size=(100, 100))])
+
+
+def reason_of(work, *arguments):
+    with pytest.raises(UnreadableMedia) as caught:
+        work(*arguments)
+    return caught.value.reason.code
+
+
+def test_the_pixels_are_counted_from_the_header_alone():
+    header = encoded(picture(size=(400, 300)))[:1000]
+    require_few_pixels(header, 120_000)
+    assert reason_of(require_few_pixels, header, 119_999) == "too-many-pixels"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [encoded(picture(size=(100, 100)), "WEBP"), encoded(picture(size=(1000, 10)), "PNG"), animation(1)],
+    ids=["webp", "strip", "animation"],
+)
+def test_a_picture_that_is_costly_to_decode_may_have_half_the_pixels(data):
+    require_few_pixels(data, 20_000)
+    assert reason_of(require_few_pixels, data, 19_999) == "too-many-pixels"
+
+
+@pytest.mark.parametrize("size", [(1, 1_000_001), (1_000_001, 1)])
+@pytest.mark.parametrize("kind", ["PNG", "PPM"])
+@pytest.mark.parametrize("work", [decode, decode_for_model])
+def test_an_endless_strip_is_refused_by_its_header(size, kind, work):
+    assert reason_of(work, encoded(Image.new("L", size), kind)[:100], 224) == "side-too-long"
+
+
+@pytest.mark.parametrize("kind", ["GIF", "PNG"])
+def test_the_search_for_a_visible_frame_is_bounded_in_pixels_and_gives_no_blank_picture(kind, monkeypatch):
+    monkeypatch.setattr(decoding, "_MAX_PIXELS_TRIED", 4 * 100 * 100)
+    assert np.asarray(decode(animation(3, kind)).picture).std(axis=(0, 1)).max() > 20
+    assert reason_of(decode, animation(4, kind)) == "animation-starts-blank"
+
+
+def test_a_frame_that_enlarges_the_canvas_is_not_decoded():
+    def frame(side):
+        return b"," + struct.pack("<HHHHB", side - 1, side - 1, 1, 1, 0) + b"\x02\x02\x44\x01\x00"
+
+    start = b"GIF89a" + struct.pack("<HHBBB", 10, 10, 0x80, 0, 0) + bytes(6) + frame(10)
+    assert decode(start + frame(10) + b";").picture.size == (10, 10)
+    assert reason_of(decode, start + frame(500) + b";") == "animation-starts-blank"
+
+
+def test_no_more_pictures_are_held_whole_than_the_budget_allows(monkeypatch):
+    data = encoded(picture(size=(100, 100)), "PNG")
+    cropping = threading.Semaphore(0)
+    release = threading.Event()
+
+    def held(*arguments):
+        cropping.release()
+        assert release.wait(60)
+        return center_crop(*arguments)
+
+    monkeypatch.setattr(decoding, "center_crop", held)
+    with DECODING.resized(2 * 8 * 100 * 100), ThreadPoolExecutor(4) as pool:
+        crops = [pool.submit(crop_for_model, data, ImageSettings()) for _ in range(4)]
+        arrived = [cropping.acquire(timeout=seconds) for seconds in (60, 60, 0.2)]
+        release.set()
+    assert arrived == [True, True, False]
+    for crop in crops:
+        np.testing.assert_array_equal(crop.result(), center_crop(decode(data).picture, ImageSettings()))
 
 
 def test_a_file_is_read_by_content_not_by_name():

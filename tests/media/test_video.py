@@ -1,12 +1,15 @@
 import os
 import shutil
 import signal
+import threading
+from contextvars import copy_context
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 
+from ernie_vil_ft.core.cancelling import CANCEL, Cancelled
 from ernie_vil_ft.media import video_worker
 from ernie_vil_ft.media.decode import decode
 from ernie_vil_ft.media.unreadable import UnreadableMedia
@@ -106,6 +109,21 @@ def test_a_decoder_that_hangs_or_dies_costs_one_file(signal_name, reason):
         assert numbers(own.decode(VIDEOS / "control.mp4")) == SPREAD_OVER_50
         second = own._idle[0].process
     assert first.poll() is not None and second.poll() is not None
+
+
+@posix_only
+def test_cancelling_ends_a_decoder_at_its_work():
+    cancel = threading.Event()
+    with VideoDecoder(8, 256, 600) as own:
+        own.decode(VIDEOS / "control.mp4")
+        process = own._idle[0].process
+        os.kill(process.pid, signal.SIGSTOP)
+        context = copy_context()
+        context.run(CANCEL.set, cancel)
+        threading.Timer(0.2, cancel.set).start()
+        with pytest.raises(Cancelled):
+            context.run(own.decode, VIDEOS / "control.mp4")
+        assert process.poll() is not None
 
 
 def test_a_long_clip_is_sampled_at_its_key_frames(monkeypatch):
