@@ -30,6 +30,14 @@ class Access:
             return  # The server's names are not known, and another site does not have the key.
         host = headers.get("host", "")
         name = host_name(host)
+        if not self.on_loopback and not _is_local_name(name) and name not in self.allowed_hosts:
+            fault = problem(
+                "unknown-host",
+                'The Host header is "{host}", which may be another site\'s name, and this server has no API key.',
+                fix="use the server's address, or start it with --allow-host NAME or with an API key.",
+                host=host,
+            )
+            raise Rejection(403, [fault])
         if self.on_loopback and not is_loopback(name) and name not in self.allowed_hosts:
             fault = problem(
                 "foreign-host",
@@ -75,6 +83,15 @@ def host_name(host: str) -> str:
     if parts.netloc != host or "@" in host:
         return ""
     return parts.hostname or ""
+
+
+def _is_local_name(name: str) -> bool:
+    """Whether it is an address, or a name that nobody can register on the internet."""
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return "." not in name or name.endswith((".local", ".internal", ".home.arpa"))
+    return True
 
 
 def is_loopback(name: str) -> bool:

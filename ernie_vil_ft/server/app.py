@@ -11,6 +11,7 @@ from fastapi import FastAPI
 
 from ernie_vil_ft import __version__
 from ernie_vil_ft.index.previews import Previews
+from ernie_vil_ft.media.budget import DECODING
 from ernie_vil_ft.server.access import Access
 from ernie_vil_ft.server.gate import OPEN_PATHS, Gate
 from ernie_vil_ft.server.responses import ErrorResponse, add_error_handlers
@@ -20,7 +21,7 @@ from ernie_vil_ft.server.routes.predict import predict_routes
 from ernie_vil_ft.server.routes.search import THUMBNAIL_SIDES, entry_routes, search_routes
 from ernie_vil_ft.server.service import Service
 
-# Enough to fill batches, and few enough that their decoded pictures fit in memory. Other requests wait.
+# Enough to fill batches. Other requests wait.
 _REQUESTS_AT_WORK = 16
 
 
@@ -32,6 +33,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         anyio.to_thread.current_default_thread_limiter().total_tokens = _REQUESTS_AT_WORK
         with ExitStack() as stack:
+            stack.enter_context(DECODING.resized(service.limits.decoding_bytes))
             for maker in previews.values():
                 stack.enter_context(maker)
             yield
@@ -51,7 +53,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
     app.include_router(search_routes(service))
     app.include_router(entry_routes(service, previews))
     add_error_handlers(app)
-    app.add_middleware(Gate, access=access, limits=service.limits)
+    app.add_middleware(Gate, access=access, limits=service.limits, private_paths=service.private_paths)
     if access.api_key:
         schema = _with_key(app.openapi())
         app.openapi = lambda: schema  # type: ignore[method-assign]

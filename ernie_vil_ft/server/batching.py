@@ -15,6 +15,7 @@ from typing import Callable, Generic, TypeVar
 
 import numpy as np
 
+from ernie_vil_ft.core.cancelling import raise_if_cancelled
 from ernie_vil_ft.core.parallel import batched
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.encoders.base import Encoder, EncoderInFront
@@ -41,6 +42,7 @@ class Batcher(Generic[Item]):
     def encode(self, items: Iterable[Item]) -> Iterator[Vectors]:
         """Yield the vectors in order. A long call queues again for each part, so that others get their turn."""
         for part in batched(items, self._max_items):
+            raise_if_cancelled()
             answer: Future[Vectors] = Future()
             with self._arrival:
                 self._waiting.append((part, answer))
@@ -96,6 +98,10 @@ class BatchingEncoder(EncoderInFront):
     def embed_texts(self, texts: Sequence[str]) -> Vectors:
         no_vectors = np.empty((0, self.embed_dim), np.float32)
         return np.concatenate([no_vectors, *self._texts.encode(texts)])
+
+    def _tokenize(self, text: str) -> list[int]:
+        raise_if_cancelled()
+        return super()._tokenize(text)
 
     def _embed_crops(self, crops: Iterable[Pixels]) -> Iterable[Vectors]:
         return self._pictures.encode(crops)

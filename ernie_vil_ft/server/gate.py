@@ -1,23 +1,25 @@
-"""The middleware that turns a request away before any of its body is parsed."""
+"""The middleware that turns a request away before its body is parsed, and cancels one whose client has left."""
 
 from __future__ import annotations
 
 import asyncio
+import threading
+from collections.abc import Sequence
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ernie_vil_ft.core.cancelling import CANCEL, Cancelled
 from ernie_vil_ft.core.errors import problem
 from ernie_vil_ft.server.access import Access
+from ernie_vil_ft.server.bodies import Bodies
 from ernie_vil_ft.server.limits import Limits, Rejection
-from ernie_vil_ft.server.responses import PAGE_LANGUAGE, error_response
+from ernie_vil_ft.server.responses import PAGE_LANGUAGE, PRIVATE_PATHS, error_response
 
 # These tell nothing of the model or the index, and cost nothing.
 OPEN_PATHS = ("/", "/health", "/openapi.json")
 _OPEN_FOLDER = "/page/"
-# Under Starlette's own limit of 1,000, whose error is a 400.
-_MAX_FORM_PARTS = 900
-_PART_STARTS = {"multipart/form-data": b"\r\ncontent-disposition:", "application/x-www-form-urlencoded": b"&"}
+_CHUNK_BYTES = 256 << 10
 _SAFETY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; media-src blob:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -30,10 +32,12 @@ _SAFETY_HEADERS = {
 class Gate:
     """Checks the caller, the size of the body and the number of requests. It runs on the event loop's one thread."""
 
-    def __init__(self, app: ASGIApp, access: Access, limits: Limits) -> None:
+    def __init__(self, app: ASGIApp, access: Access, limits: Limits, private_paths: Sequence[str]) -> None:
         self._app = app
         self._access = access
         self._limits = limits
+        self._private_paths = private_paths
+        self._bodies = Bodies(limits)
         self._requests = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,25 +52,48 @@ class Gate:
 
         headers = Headers(scope=scope)
         PAGE_LANGUAGE.set(headers.get("ernie-ft-language"))
-        is_open = scope["path"] in OPEN_PATHS or scope["path"].startswith(_OPEN_FOLDER)
+        PRIVATE_PATHS.set(self._private_paths)
         try:
             self._access.require_own_site(headers)
-            if not is_open:
-                self._access.require_key(headers)
-                _require_small_body(int(headers.get("content-length", 0)), self._limits)
-                self._require_room()
+            if scope["path"] in OPEN_PATHS or scope["path"].startswith(_OPEN_FOLDER):
+                await self._app(scope, receive, send_safely)
+                return
+            self._access.require_key(headers)
+            self._require_room()
+            self._requests += 1
+            try:
+                async with self._bodies.received(receive, headers) as body:
+                    await self._answer(scope, body, receive, send_safely)
+            finally:
+                self._requests -= 1
         except Rejection as error:
             await error_response(error.status_code, error.problems, error.headers)(scope, receive, send_safely)
-            return
+        except Cancelled:
+            pass  # The client left during its upload, so there is nobody to answer.
 
-        if is_open:
-            await self._app(scope, receive, send_safely)
-            return
-        self._requests += 1
+    async def _answer(self, scope: Scope, body: bytearray, receive: Receive, send: Send) -> None:
+        cancel = threading.Event()
+        CANCEL.set(cancel)
+        # After the body, the only message that can come is that the client has left.
+        leaving = asyncio.ensure_future(receive())
+        leaving.add_done_callback(lambda _: cancel.set())
+        has_more = True
+
+        async def receive_again() -> Message:
+            nonlocal has_more
+            if not has_more:
+                return await asyncio.shield(leaving)
+            chunk = bytes(body[:_CHUNK_BYTES])
+            del body[:_CHUNK_BYTES]
+            has_more = bool(body)
+            if has_more:
+                await asyncio.sleep(0)  # Others get their turn while a long body is parsed.
+            return {"type": "http.request", "body": chunk, "more_body": has_more}
+
         try:
-            await self._app(scope, _LimitedBody(receive, headers, self._limits), send_safely)
+            await self._app(scope, receive_again, send)
         finally:
-            self._requests -= 1
+            leaving.cancel()
 
     def _require_room(self) -> None:
         if self._requests >= self._limits.requests:
@@ -77,53 +104,3 @@ class Gate:
                 limit=self._limits.requests,
             )
             raise Rejection(429, [fault], {"Retry-After": "1"})
-
-
-class _LimitedBody:
-    """Receives a body, and stops at one that grows too large, as a chunked one can, or that stalls."""
-
-    def __init__(self, receive: Receive, headers: Headers, limits: Limits) -> None:
-        self._receive = receive
-        self._limits = limits
-        self._part_start = _PART_STARTS.get(headers.get("content-type", "").partition(";")[0].strip().lower())
-        self._bytes = 0
-        self._parts = 0
-
-    async def __call__(self) -> Message:
-        try:
-            message = await asyncio.wait_for(self._receive(), self._limits.idle_upload_seconds)
-        except asyncio.TimeoutError:
-            fault = problem(
-                "upload-stalled",
-                "No more of the request's body came for {seconds} seconds.",
-                fix="send it again, whole.",
-                seconds=self._limits.idle_upload_seconds,
-            )
-            raise Rejection(408, [fault], {"Connection": "close"}) from None
-        chunk = message.get("body", b"")
-        self._bytes += len(chunk)
-        _require_small_body(self._bytes, self._limits)
-        if self._part_start:
-            self._parts += chunk.lower().count(self._part_start)
-        if self._parts > _MAX_FORM_PARTS:
-            fault = problem(
-                "too-many-form-parts",
-                "The form has over {parts:,} parts. The limits are {files:,} files and {texts:,} labels.",
-                fix="send them in several requests.",
-                parts=_MAX_FORM_PARTS,
-                files=self._limits.files,
-                texts=self._limits.texts,
-            )
-            raise Rejection(413, [fault])
-        return message
-
-
-def _require_small_body(size: int, limits: Limits) -> None:
-    if size > limits.body_bytes:
-        fault = problem(
-            "body-too-large",
-            "The request's body is over the limit of {mib:g} MiB.",
-            fix="send fewer or smaller files in one request.",
-            mib=limits.body_bytes / 2**20,
-        )
-        raise Rejection(413, [fault])

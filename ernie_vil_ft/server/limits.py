@@ -12,16 +12,28 @@ from ernie_vil_ft.core.errors import Problem, problem
 
 @dataclass(frozen=True)
 class Limits:
-    """docs/deploy.md lists these. `requests` counts those that are being answered and those that wait."""
+    """docs/deploy.md lists these."""
 
+    # One request
     body_bytes: int = 64 << 20
     files: int = 64
     pixels: int = 110_000_000
-    texts: int = 512
+    texts: int = 2048
+    labels: int = 512
     text_characters: int = 2000
     top: int = 1000
+    # All of them together. `requests` counts those that are being answered and those that wait.
     requests: int = 64
-    idle_upload_seconds: int = 30
+    connections: int = 512
+    held_body_bytes: int = 128 << 20
+    decoding_bytes: int = 512 << 20
+    # Deadlines
+    header_seconds: float = 10
+    idle_upload_seconds: float = 30
+    upload_bytes_a_second: int = 16 << 10
+    wait_seconds: float = 60
+    unread_seconds: float = 30
+    shutdown_seconds: float = 20
 
 
 class Rejection(HTTPException):
@@ -45,17 +57,21 @@ def require_few_files(count: int, limits: Limits) -> None:
         raise Rejection(413, [fault])
 
 
-def require_short_texts(texts: Sequence[str], limits: Limits) -> None:
-    """Reject too many texts or labels, or one that is too long."""
-    if len(texts) > limits.texts:
+def require_few_texts(count: int, limit: int) -> None:
+    """Reject too many texts or labels."""
+    if count > limit:
         fault = problem(
             "too-many-texts",
             "The request has {count:,} texts, and the limit is {limit:,}.",
             fix="send fewer in one request.",
-            count=len(texts),
-            limit=limits.texts,
+            count=count,
+            limit=limit,
         )
         raise Rejection(413, [fault])
+
+
+def require_short_texts(texts: Sequence[str], limits: Limits) -> None:
+    """Reject a text or a label that is too long."""
     for index, text in enumerate(texts):
         if len(text) > limits.text_characters:
             fault = problem(

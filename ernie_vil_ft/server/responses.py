@@ -6,28 +6,37 @@ import json
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
+from ernie_vil_ft.core.cancelling import Cancelled
 from ernie_vil_ft.core.errors import InputError, Problem, problem
-from ernie_vil_ft.core.messages import translations_of
+from ernie_vil_ft.core.messages import message, translations_of
 from ernie_vil_ft.server.limits import Rejection
 
 # The language in which the page shows the request that is being answered. Other clients name none.
 PAGE_LANGUAGE: ContextVar[str | None] = ContextVar("page_language", default=None)
+# The commands' messages name the model and the index by their paths. A client gets only the last part of each.
+PRIVATE_PATHS: ContextVar[Sequence[str]] = ContextVar("private_paths", default=())
 
 _MAX_PROBLEMS = 20
+_KEYS_OF_MESSAGES = ("problems", "error", "warnings", "warning_details", "translations")
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error", 500: "server_error"}
+# As nginx logs it. Nobody receives it.
+_CLIENT_HAS_LEFT = 499
 
 
 class ErrorSummary(TypedDict):
-    """The first problem, where OpenAI's clients look for it."""
+    """The first problem with its fix, where OpenAI's clients look for it."""
 
     message: str
+    type: str
     code: str
 
 
@@ -42,11 +51,31 @@ class JsonResponse(JSONResponse):
     """A result as the commands print it: in English. For the page, `translations` is added."""
 
     def render(self, content: Any) -> bytes:
-        language = PAGE_LANGUAGE.get()
-        if language:
-            content = {**content, "translations": _translations_in(content, language)}
-        # A path that is not UTF-8 holds surrogates, and their backslash form is valid JSON.
-        return json.dumps(content, ensure_ascii=False).encode("utf-8", "backslashreplace")
+        return as_json(content)
+
+
+def as_json(content: Mapping[str, Any]) -> bytes:
+    """The body of a JsonResponse."""
+    shown = dict(content)
+    language = PAGE_LANGUAGE.get()
+    if language:
+        shown["translations"] = _translations_in(content, language)
+    for key in _KEYS_OF_MESSAGES:
+        if key in shown:
+            shown[key] = _without_private_paths(shown[key])
+    # A path that is not UTF-8 holds surrogates, and their backslash form is valid JSON.
+    return json.dumps(shown, ensure_ascii=False).encode("utf-8", "backslashreplace")
+
+
+def _without_private_paths(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_without_private_paths(key): _without_private_paths(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_without_private_paths(item) for item in value]
+    if isinstance(value, str):
+        for path in PRIVATE_PATHS.get():
+            value = value.replace(path, Path(path).name)
+    return value
 
 
 def _translations_in(content: Mapping[str, Any], language: str) -> dict[str, str]:
@@ -60,9 +89,11 @@ def _translations_in(content: Mapping[str, Any], language: str) -> dict[str, str
 def error_response(status: int, problems: Sequence[Problem], headers: Mapping[str, str] | None = None) -> JsonResponse:
     """The response for a request that failed."""
     first = problems[0]
+    fix = message("fix-line", "Fix: {fix}", fix=first.fix).text
+    error_type = _ERROR_TYPES.get(status, "invalid_request_error")
     content = {
         "problems": [asdict(fault) for fault in problems[:_MAX_PROBLEMS]],
-        "error": ErrorSummary(message=first.what, code=first.code),
+        "error": ErrorSummary(message=f"{first.what} {fix}", type=error_type, code=first.code),
     }
     return JsonResponse(content, status, dict(headers or {}))
 
@@ -73,6 +104,10 @@ def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     async def wrong_input(request: Request, error: InputError) -> JsonResponse:
         return error_response(400, error.problems)
+
+    @app.exception_handler(Cancelled)
+    async def cancelled(request: Request, error: Cancelled) -> Response:
+        return Response(status_code=_CLIENT_HAS_LEFT)
 
     @app.exception_handler(RequestValidationError)
     async def wrong_fields(request: Request, error: RequestValidationError) -> JsonResponse:

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import asyncio
+import ctypes
 import errno
 import os
+import platform
 import re
 import socket
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from threading import Thread
 
-import uvicorn
-from starlette.types import ASGIApp
-
-from ernie_vil_ft.core.errors import Diagnostics, InputError, JobFailed, input_error
-from ernie_vil_ft.core.messages import message
+from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
+from ernie_vil_ft.core.messages import counted, message
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.signals import stop_requests
 from ernie_vil_ft.formats.index_file import index_path, read_header
@@ -28,12 +24,13 @@ from ernie_vil_ft.index.model_match import model_for_index, require_model_of
 from ernie_vil_ft.index.reader import LoadedIndex
 from ernie_vil_ft.server.access import Access, host_name, is_loopback
 from ernie_vil_ft.server.app import create_app
+from ernie_vil_ft.server.connections import POLL_SECONDS, HttpServer
 from ernie_vil_ft.server.limits import Limits
 from ernie_vil_ft.server.service import Service
 
 _MAX_PORT = 65535
-
-POLL_SECONDS = 0.05
+# From glibc's malloc.h.
+_M_ARENA_MAX = -8
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class Server:
 
     url: str
     service: Service
-    thread: Thread
+    http: HttpServer
     warnings: Warned
 
 
@@ -70,6 +67,7 @@ class ServeResult(Warned):
 
 def run_serve(options: ServeOptions, observer: Observer) -> ServeResult:
     """Serve until Ctrl-C or SIGTERM, and then finish the requests in flight. A second Ctrl-C does not wait."""
+    _share_freed_memory()
     with ExitStack() as stack:
         server = stack.enter_context(serving(options, observer))
         with stop_requests() as is_stopping:
@@ -78,12 +76,25 @@ def run_serve(options: ServeOptions, observer: Observer) -> ServeResult:
             )
             observer.note(ready.text)
             while not is_stopping():
-                require_alive(server.thread)
+                server.http.require_alive()
                 time.sleep(POLL_SECONDS)
             stack.close()  # Here, so that a repeated SIGTERM does not cut the last requests short.
     stopped = message("server-stopped", "Stopped, after the requests in flight were answered.")
+    if server.http.dropped:
+        stopped = message(
+            "server-stopped-at-deadline",
+            "Stopped, with no answer to {requests} that took over {seconds:g} more seconds.",
+            requests=counted(server.http.dropped, "request"),
+            seconds=options.limits.shutdown_seconds,
+        )
     observer.note(stopped.text)
     return {"url": server.url, "stopped": stopped.text, **server.warnings}
+
+
+def _share_freed_memory() -> None:
+    """glibc keeps what a thread frees for that thread, so pictures that took turns would still add up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 @contextmanager
@@ -106,8 +117,9 @@ def serving(options: ServeOptions, observer: Observer) -> Iterator[Server]:
             require_model_of(index.path, index.header, model)
         service = Service.warmed_up(model, index, options.limits, diagnostics)
         url = _url_of(listener)
-        thread = stack.enter_context(running(create_app(service, access), listener))
-        yield Server(url=url, service=service, thread=thread, warnings=warned(diagnostics.warnings))
+        http = HttpServer(create_app(service, access), options.limits)
+        stack.enter_context(http.running(listener))
+        yield Server(url=url, service=service, http=http, warnings=warned(diagnostics.warnings))
 
 
 def check_access(options: ServeOptions, diagnostics: Diagnostics) -> Access:
@@ -149,7 +161,10 @@ def check_access(options: ServeOptions, diagnostics: Diagnostics) -> Access:
                 fix="pass the name alone, such as photos.example.com.",
                 name=name,
             )
-    return Access(on_loopback, options.api_key, tuple(map(host_name, options.allow_host)))
+    names = [*map(host_name, options.allow_host)]
+    if not on_loopback:
+        names.append(options.host.lower())
+    return Access(on_loopback, options.api_key, tuple(filter(None, names)))
 
 
 def _url_of(listener: socket.socket) -> str:
@@ -199,32 +214,3 @@ def _cannot_listen(host: str, port: int, error: Exception) -> InputError:
         port=port,
         cause=getattr(error, "strerror", None) or error,
     )
-
-
-@contextmanager
-def running(app: ASGIApp, listener: socket.socket) -> Iterator[threading.Thread]:
-    """Serve `app` for the length of the block, and then finish the requests in flight.
-
-    uvicorn runs on the thread that is yielded. Off the main thread it leaves signals to us, in all its versions.
-    """
-    config = uvicorn.Config(
-        app, http="h11", ws="none", lifespan="on", log_config=None, access_log=False, proxy_headers=False
-    )
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=lambda: asyncio.run(server.serve([listener])), name="uvicorn", daemon=True)
-    thread.start()
-    try:
-        while not server.started:
-            require_alive(thread)
-            time.sleep(POLL_SECONDS)
-        yield thread
-    finally:
-        server.should_exit = True
-        while thread.is_alive():
-            thread.join(POLL_SECONDS)  # On Windows, Ctrl-C cannot interrupt a join with no timeout.
-
-
-def require_alive(thread: threading.Thread) -> None:
-    """Raise JobFailed if uvicorn has ended by itself."""
-    if not thread.is_alive():
-        raise JobFailed(message("server-ended", "The server ended unexpectedly. The lines above say why."))

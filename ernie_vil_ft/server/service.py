@@ -36,6 +36,16 @@ class Service:
         return Path(self.model.description.lasting_name).name
 
     @property
+    def private_paths(self) -> tuple[str, ...]:
+        """Where the model and the index are, in each spelling that a message may use."""
+        description = self.model.description
+        paths = {description.name, str(Path(description.name)), description.lasting_name}
+        if self.index:
+            paths.add(str(self.index.path))
+        with_folders = [path for path in paths if len(Path(path).parts) > 1]
+        return tuple(sorted(with_folders, key=len, reverse=True))
+
+    @property
     def encodes_text(self) -> bool:
         """False for an export of the image tower alone."""
         return self.model.description.export is None or "text" in self.model.description.export.towers

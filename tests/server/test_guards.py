@@ -1,5 +1,6 @@
 """Who may call the server, and how much they may ask."""
 
+import json
 import socket
 import struct
 import threading
@@ -60,6 +61,14 @@ def test_off_loopback_with_no_key_another_sites_page_is_still_refused():
         access.require_own_site({"host": "nas:8000", "origin": "http://other.example"})
 
 
+def test_off_loopback_with_no_key_a_sites_name_that_points_at_the_server_is_refused():
+    access = check_access(ServeOptions(host="0.0.0.0", no_api_key=True, allow_host=("our.example",)), Diagnostics())
+    for host in ("192.0.2.7:8000", "[2001:db8::7]", "nas.local", "our.example"):
+        access.require_own_site({"host": host})
+    with pytest.raises(Rejection):
+        access.require_own_site({"host": "other.example:8000", "origin": "http://other.example:8000"})
+
+
 def test_a_key_guards_every_route_that_the_schema_says_it_guards(start, served_index):
     client = start(api_key="s3cret", index=served_index)
     unguarded = set()
@@ -111,7 +120,11 @@ def test_a_busy_port_is_an_input_error(client, trained):
         ("/predict", {"files": [claiming_size(50_000, 50_000)]}, "input-unreadable"),
         ("/predict", {"files": [PHOTO], "data": {"labels": "a," * 600}}, "too-many-texts"),
         ("/predict", {"files": [PHOTO], "data": {"top": 1001}}, "too-many-results"),
-        ("/v1/embeddings", {"json": {"input": ["a"] * 513}}, "too-many-texts"),
+        ("/v1/embeddings", {"json": {"input": ["a"] * 2049}}, "too-many-texts"),
+        ("/predict", {"files": [claiming_size(1, 109_000_000)]}, "input-unreadable"),
+        ("/v1/embeddings", {"json": {"input": [{}] * 30_000}}, "too-many-json-values"),
+        ("/v1/embeddings", {"content": json.dumps([{}] * 30_000).encode("utf-16")}, "too-many-json-values"),
+        ("/v1/embeddings", {"json": {"input": [{"image": "a"}] * 65}}, "too-many-files"),
         ("/v1/embeddings", {"json": {"input": "a" * 2001}}, "request-text-too-long"),
         ("/v1/embeddings", {"json": {"input": ["a"] * 65, "modality": "image"}}, "too-many-files"),
     ],

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
@@ -18,11 +18,11 @@ EXPORT = ROOT / "tests" / "formats" / "export-v1-onnx"
 
 
 @contextmanager
-def serve_process(*words, **environment):
+def serve_process(*words, prefix=(), **environment):
     """Yields the process and its port. What it writes to stderr goes to stderr.log."""
     with open("stderr.log", "wb") as log:
         process = subprocess.Popen(
-            [*COMMAND, "serve", "--port", "0", *map(str, words)],
+            [*prefix, *COMMAND, "serve", "--port", "0", *map(str, words)],
             stdout=subprocess.PIPE,
             stderr=log,
             env={**os.environ, **environment},
@@ -46,6 +46,22 @@ def test_an_onnx_export_is_served_without_importing_paddle():
         imported = {line.rpartition("|")[2].strip() for line in log}
     assert "onnxruntime" in imported
     assert not {"paddle", "paddlenlp"} & imported
+
+
+@posix_only
+def test_at_256_open_files_idle_connections_stop_neither_requests_nor_the_shutdown():
+    prefix = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh"]
+    with serve_process("--model", EXPORT, prefix=prefix) as (process, port), ExitStack() as stack:
+        process.send_signal(signal.SIGSTOP)  # So that they all arrive at once.
+        for _ in range(260):
+            stack.enter_context(socket.create_connection(("127.0.0.1", port), 60))
+        process.send_signal(signal.SIGCONT)
+        files = {"files": (INPUTS / "videos" / "control.mp4").read_bytes()}
+        assert httpx.post(f"http://127.0.0.1:{port}/predict", files=files, trust_env=False, timeout=60).is_success
+        process.terminate()
+        assert process.wait(60) == 0
+    with open("stderr.log", encoding="utf-8") as log:
+        assert "open files" not in log.read()
 
 
 def wait_until_closed(port):

@@ -11,6 +11,7 @@ import jsonschema
 import numpy as np
 import openai
 import pytest
+from langchain_openai import OpenAIEmbeddings
 from PIL import Image
 
 import ernie_vil_ft
@@ -81,7 +82,50 @@ def test_the_openai_client_gets_the_apis_vectors(embeddings, trained, encoding):
 def test_the_openai_client_shows_the_cause_of_an_error(embeddings):
     with pytest.raises(openai.BadRequestError) as caught:
         embeddings.create(model="any", input="太阳", dimensions=3)
-    assert caught.value.code == "dimensions-fixed"
+    assert (caught.value.code, caught.value.type) == ("dimensions-fixed", "invalid_request_error")
+
+
+def test_the_openai_client_lists_the_model(client):
+    with httpx.Client(trust_env=False) as http_client:
+        models = openai.OpenAI(base_url=f"{client.server.url}/v1", api_key="unused", http_client=http_client).models
+        assert [model.id for model in models.list()] == ["model"]
+
+
+@pytest.mark.parametrize("length", [3, 100])
+def test_token_ids_get_an_error_that_names_langchains_option(embeddings, length):
+    with pytest.raises(openai.APIStatusError, match="check_embedding_ctx_length=False"):
+        embeddings.create(model="any", input=[list(range(length))] * 1000)
+
+
+def test_langchain_gets_the_apis_vectors_with_that_option(client, trained):
+    texts = [f"太阳{number}" for number in range(2048)]
+    with httpx.Client(trust_env=False) as http_client:
+        langchain = OpenAIEmbeddings(
+            base_url=f"{client.server.url}/v1",
+            api_key="unused",
+            http_client=http_client,
+            check_embedding_ctx_length=False,
+        )
+        expected = ernie_vil_ft.load(trained[1]).encode_texts(texts)
+        np.testing.assert_allclose(langchain.embed_documents(texts[:1001]), expected[:1001], atol=1e-5)
+        np.testing.assert_allclose(langchain.embed_documents(texts, chunk_size=2048), expected, atol=1e-5)
+        np.testing.assert_allclose(langchain.embed_query(texts[7]), expected[7], atol=1e-5)
+
+
+def test_images_and_texts_in_objects_keep_their_places(client, trained):
+    model = ernie_vil_ft.load(trained[1])
+    items = [
+        {"image": data_uri(SUN)},
+        TEXTS[0],
+        {"type": "image_url", "image_url": {"url": data_uri(FISH), "detail": "auto"}},
+        {"type": "text", "text": TEXTS[1]},
+        {"image_url": data_uri(SUN)},
+    ]
+    sun, fish = model.encode_images([SUN, FISH])
+    first, second = model.encode_texts(TEXTS)
+    for sent, expected in ((items, [sun, first, fish, second, sun]), (items[0], [sun])):
+        data = client.post("/v1/embeddings", json={"input": sent}).json()["data"]
+        np.testing.assert_allclose([item["embedding"] for item in data], expected, atol=1e-5)
 
 
 def test_a_text_that_is_cut_comes_with_a_warning(client):
@@ -94,6 +138,9 @@ def test_a_text_that_is_cut_comes_with_a_warning(client):
         ({"input": []}, 400, "embedding-input-empty"),
         ({"input": ["太阳", " "]}, 400, "embedding-input-empty"),
         ({"input": [[1, 2]]}, 422, "embedding-input-not-text"),
+        ({"input": [{}]}, 422, "embedding-object-unknown"),
+        ({"input": [{"text": "太阳", "image": data_uri(SUN)}]}, 422, "embedding-object-unknown"),
+        ({"input": [{"image_url": {"url": 7}}]}, 422, "embedding-object-unknown"),
         ({"input": "太阳", "modality": "audio"}, 422, "request-field-invalid"),
         ({"input": data_uri(SUN)}, 400, "image-sent-as-text"),
         ({"input": "data:image/png;base64,太阳", "modality": "image"}, 400, "data-uri-damaged"),
@@ -138,6 +185,8 @@ def test_a_url_or_a_path_is_never_opened(client):
         url = f"http://127.0.0.1:{bait.getsockname()[1]}/a.mp4"
         body = {"input": [url, str(SUN), SUN.as_uri()], "modality": "image"}
         assert codes(client.post("/v1/embeddings", json=body), 400) == ["not-a-data-uri"] * 3
+        body = {"input": [{"image": url}, {"image_url": {"url": url}}, {"image_url": SUN.as_uri()}]}
+        assert codes(client.post("/v1/embeddings", json=body), 400) == ["not-a-data-uri"] * 3
         assert codes(client.post("/predict", data={"files": str(SUN)}), 422) == ["request-field-invalid"]
         playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{url}\n#EXT-X-ENDLIST\n"
         files = [("files", (str(SUN), b"")), ("files", ("a.mp4", playlist.encode()))]
@@ -181,6 +230,7 @@ def test_every_route_answers_as_the_schema_says(client):
         ("/", client.get("/")),
         ("/health", client.get("/health")),
         ("/info", client.get("/info")),
+        ("/v1/models", client.get("/v1/models")),
         (
             "/predict",
             client.post("/predict", files=uploads(SUN, INPUTS / "images" / "zero.jpg"), data={"min_precision": 0.8}),
@@ -220,3 +270,33 @@ def test_an_export_of_the_image_tower_alone_serves_all_that_needs_no_text(start,
     assert client.post("/predict", files=uploads(SUN)).json()["predictions"][0]["top"][0]["label"] == "太阳"
     assert client.post("/search", files=uploads(SUN, field="file")).json()["results"][0]["path"] == str(SUN)
     assert "--towers image" in client.get("/search?q=太阳").json()["problems"][0]["what"]
+
+
+@pytest.mark.any_stack
+@pytest.mark.parametrize("towers", ["image", "both"])
+def test_an_export_that_changes_or_goes_is_served_as_it_was_and_its_path_is_not_told(start, trained, towers, tmp_path):
+    export = tmp_path / "private" / "export"
+    command("export", "--model", trained[1], "--format", "onnx", "--towers", towers, "-o", export)
+    client = start(model=str(export))
+    client.headers["Ernie-Ft-Language"] = "zh"
+
+    def ask(labels):
+        response = client.post("/predict", files={"files": SUN.read_bytes()}, data={"labels": labels})
+        assert "private" not in response.text
+        return response
+
+    before = ask("").json()
+    for path in export.iterdir():
+        path.write_bytes(bytes(path.stat().st_size))
+    assert ask("").json() == before
+    assert ask("太阳,房子").json()["predictions"][0]["top"][0]["label"] == "太阳"
+    shutil.rmtree(export)
+    assert ask("太阳,小鱼").json()["predictions"][0]["top"][0]["label"] == "太阳"
+    assert ask("太阳,新的").status_code == {"image": 400, "both": 200}[towers]
+
+
+def test_an_error_does_not_tell_where_the_index_is(start, trained, tmp_path):
+    command("embed", SUN, "--model", trained[1], "-o", "private/index")
+    response = start(index=tmp_path / "private" / "index").get("/search?q=太阳&among=texts")
+    assert codes(response, 400) == ["nothing-to-search-among"]
+    assert "private" not in response.text

@@ -50,7 +50,7 @@ class ServerInfo(TypedDict):
     takes_min_precision: bool
     sure_probability: float
     index: Optional[IndexCounts]
-    limits: dict[str, int]
+    limits: dict[str, float]
 
 
 def page_routes(service: Service) -> APIRouter:
