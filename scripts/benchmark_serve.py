@@ -1,6 +1,6 @@
 """Measures `ernie-ft serve` beside the same model in this process. docs/performance.md has the figures.
 
-python scripts/benchmark_serve.py --model MODEL --photos FOLDER [--parts throughput latency search memory]
+python scripts/benchmark_serve.py --model MODEL --photos FOLDER [--parts throughput latency search memory limits]
 """
 
 from __future__ import annotations
@@ -10,14 +10,16 @@ import http.client
 import json
 import os
 import re
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -26,27 +28,19 @@ from urllib.parse import quote
 
 import numpy as np
 import psutil
+from serve_loads import Request, heavy_loads, predict_request
 
 import ernie_vil_ft
 from ernie_vil_ft.core.vectors import Vectors, l2_normalize
 from ernie_vil_ft.formats.index_file import Entry, read_header, write_index
 from ernie_vil_ft.media.kinds import IMAGE_SUFFIXES
 
-PARTS = ("throughput", "latency", "search", "memory")
+PARTS = ("throughput", "latency", "search", "memory", "limits")
 CLIENTS = 8
 SEARCH_WIDTH = 768
-_BOUNDARY = "ernie-ft-benchmark"
+OPEN_FILES = 256
 # Idle OpenMP threads spin for a moment, and would slow whichever process takes the next turn.
 _SECONDS_BETWEEN_TURNS = 0.5
-
-
-@dataclass(frozen=True)
-class Request:
-    """A request that is ready to send, so that the clients take little of the machine."""
-
-    path: str
-    body: bytes | None = None
-    content_type: str = "application/json"
 
 
 @dataclass(frozen=True)
@@ -71,6 +65,27 @@ class Server:
                     sys.exit(f"{request.path} gave {response.status}: {content.decode()}")
         return seconds
 
+    def status_of(self, request: Request) -> int:
+        """Send a request on a connection of its own."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request("POST", request.path, request.body, {"Content-Type": request.content_type})
+            response = connection.getresponse()
+            response.read()
+            return response.status
+
+    def resident_mib(self) -> int:
+        """The memory of the server and of its video decoders."""
+        resident = 0
+        for process in (self.process, *self.process.children()):
+            with suppress(psutil.NoSuchProcess):
+                resident += process.memory_info().rss
+        return resident >> 20
+
+    def cpu_seconds(self) -> float:
+        """The CPU time that it has used."""
+        times = self.process.cpu_times()
+        return times.user + times.system
+
     def send_together(self, requests: list[Request]) -> None:
         """Share the requests out among CLIENTS clients."""
         with ThreadPoolExecutor(CLIENTS) as pool:
@@ -78,9 +93,11 @@ class Server:
 
 
 @contextmanager
-def serving(*flags: object) -> Iterator[Server]:
+def serving(*flags: object, open_files: int | None = None) -> Iterator[Server]:
     """Start a server on a free port."""
     command = [sys.executable, "-m", "ernie_vil_ft", "serve", "--port", "0", *map(str, flags)]
+    if open_files and os.name == "posix":
+        command = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh", *command]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout
@@ -91,16 +108,6 @@ def serving(*flags: object) -> Iterator[Server]:
         finally:
             process.terminate()
             process.communicate()
-
-
-def predict_request(photo: Path) -> Request:
-    """A request to classify one photo."""
-    head = f'--{_BOUNDARY}\r\nContent-Disposition: form-data; name="files"; filename="photo"\r\n\r\n'
-    labels = (
-        f'\r\n--{_BOUNDARY}\r\nContent-Disposition: form-data; name="labels"\r\n\r\n苹果,香蕉\r\n--{_BOUNDARY}--\r\n'
-    )
-    body = head.encode() + photo.read_bytes() + labels.encode()
-    return Request("/predict", body, f"multipart/form-data; boundary={_BOUNDARY}")
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -122,10 +129,12 @@ class Benchmark:
         self.name = options.model
         self.model = ernie_vil_ft.load(options.model, device="cpu")
         self.photos = photos
-        self.requests = [predict_request(photo) for photo in photos]
+        self.requests = [predict_request([photo.read_bytes()]) for photo in photos]
         self.rounds = options.rounds
         self.search_rows = options.search_rows
         self.memory_requests = options.memory_requests
+        self.load_scale = options.load_scale
+        self.memory_cap = options.memory_cap
         self.scratch = scratch
 
     def throughput(self) -> None:
@@ -187,6 +196,39 @@ class Benchmark:
                 sizes.append(server.process.memory_info().rss >> 20)
         print(f"MiB after each {step:,} requests: {', '.join(map(str, sizes))}")
 
+    def limits(self) -> None:
+        """The heavy loads in turn on one server, which is killed if it takes `memory_cap` MiB more than when idle."""
+        with serving("--model", self.name, "--device", "cpu", open_files=OPEN_FILES) as server:
+            idle = server.resident_mib()
+            print(f"Idle, MiB: {idle}")
+            print("| Each request | Clients | Statuses | Peak over idle, MiB | CPU seconds |\n|---|---|---|---|---|")
+            for name, clients, request in heavy_loads(self.load_scale):
+                cpu_before = server.cpu_seconds()
+                peak = 0
+                with ThreadPoolExecutor(clients) as pool:
+                    answers = [pool.submit(server.status_of, request) for _ in range(clients)]
+                    while not peak or not all(answer.done() for answer in answers):
+                        peak = max(peak, server.resident_mib())
+                        if peak - idle > self.memory_cap:
+                            server.process.kill()
+                            sys.exit(f"{name}: the server passed the cap of {self.memory_cap} MiB.")
+                        time.sleep(0.02)
+                counts = Counter(answer.result() for answer in answers)
+                statuses = ", ".join(f"{count} x {status}" for status, count in sorted(counts.items()))
+                cpu = server.cpu_seconds() - cpu_before
+                print(f"| {name} | {clients} | {statuses} | {peak - idle} | {cpu:.1f} |", flush=True)
+                if max(counts) >= 500:
+                    sys.exit(f"{name}: the server failed.")
+            self._slow_clients(server)
+
+    def _slow_clients(self, server: Server) -> None:
+        upload = b"POST /v1/embeddings HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999\r\n\r\n "
+        with ExitStack() as stack:
+            for start in [upload] * 64 + [b""] * 260:
+                stack.enter_context(socket.create_connection(("127.0.0.1", server.port))).sendall(start)
+            (seconds,) = server.send_in_turn([Request("/health")])
+            print(f"/health beside 64 stalled uploads and 260 idle connections, ms: {1000 * seconds:.1f}")
+
     def _mixed_request(self, number: int) -> Request:
         text = f"第{number}张照片"
         if number % 3 == 0:
@@ -221,6 +263,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--search-rows", type=int, default=100_000)
     parser.add_argument("--memory-requests", type=int, default=10_000)
+    parser.add_argument("--memory-cap", type=int, default=1536, help="MiB that `limits` allows beside the model.")
+    parser.add_argument("--load-scale", type=float, default=1.0, help="Shrinks the loads of `limits`, for a trial.")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
 

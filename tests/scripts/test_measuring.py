@@ -27,11 +27,12 @@ def test_convert_is_measured_on_every_kind_of_source(script):
 
 
 def test_the_server_is_measured(script, export):
-    sizes = ["--count", 8, "--rounds", 1, "--search-rows", 100, "--memory-requests", 30]
+    sizes = ["--count", 8, "--rounds", 1, "--search-rows", 100, "--memory-requests", 30, "--load-scale", 0.01]
     printed = script("benchmark_serve", "--model", export, "--photos", SAMPLE_DATA, *sizes)
     for figure in ("embed, images/s:", "8 clients, images/s:", "in this process, ms:", "Search of 100 x 768, ms:"):
         assert numbers_after(figure, printed)[0] > 0
     assert len(numbers_after("MiB after each 3 requests:", printed)) == 10
+    assert "| An image in 63 MiB of JSON | 64 | 64 x 200 |" in printed
 
 
 def test_the_audit_finds_the_planted_errors(script, trained):
