@@ -30,6 +30,8 @@ _IDEOGRAPH_IN_WORD = re.compile("[a-z][\u3400-\u9fff][a-z]")
 # Controls, characters for private use, four accented letters in a row, and Taiwan's phonetic signs among kana.
 _NEVER_WRITTEN = re.compile("[\x80-\x9f\ue000-\uf8fe]|[\xa1-\xff]{4}|[\u3105-\u3129][\u3041-\u30ff]")
 _KANA = re.compile("[\u3041-\u30ff]")
+# Unicode's categories for letters, and for private use.
+_LETTERS = ("Lo", "Ll", "Lu", "Co")
 # Signs that stand beside any letter.
 _NEUTRAL = "\xa0«»‘’“”„…–—·•"
 # The oddness that condemns a text, where nothing else speaks against it.
@@ -45,13 +47,12 @@ class Slip(NamedTuple):
     read_as: str
 
 
-_BIG5_AS_GBK = Slip("big5", "gb18030")
+_CHINESE_SLIPS = (Slip("big5", "gb18030"), Slip("gbk", "big5"))
 _SLIPS = (
     *(Slip("utf-8", read_as) for read_as in ("gb18030", "cp1252", "cp437", "mac_roman")),
     *(Slip(written_in, read_as) for written_in in ("gbk", "big5") for read_as in ("cp1252", "cp437")),
-    _BIG5_AS_GBK,
+    *_CHINESE_SLIPS,
     Slip("shift_jis", "gb18030"),
-    Slip("gbk", "big5"),
 )
 # Seen only in a few short names: Ь beside ñ is 鞋 beside 帽.
 _GBK_AS_UTF8 = Slip("gbk", "utf-8")
@@ -135,7 +136,7 @@ def _slip_in(text: str, is_guessed: bool) -> Slip | None:
     if not oddness:
         return None
     for slip in (*_SLIPS, _WESTERN_AS_GBK) if is_guessed else _SLIPS:
-        if slip == _BIG5_AS_GBK and _could_be_a_name(text):
+        if slip in _CHINESE_SLIPS and _could_be_a_name(text):
             continue
         # Bytes are seldom UTF-8 by chance, but most pairs of bytes are some Chinese character.
         is_odd_enough = is_guessed or slip.written_in == "utf-8" or oddness >= _SURELY_ODD
@@ -145,9 +146,9 @@ def _slip_in(text: str, is_guessed: bool) -> Slip | None:
 
 
 def _could_be_a_name(text: str) -> bool:
-    """Whether it has few ideographs and no letters. Big5's commonest characters become kana and signs in GBK."""
-    foreign = {letter for letter in text if not letter.isascii() and _script(letter) != "BOX"}
-    return len(foreign) < _FEWEST_BEYOND_A_NAME and all(map(_IDEOGRAPH.match, foreign))
+    """Whether it has few ideographs and no other letters. Big5's commonest characters become kana in GBK."""
+    letters = {letter for letter in text if not letter.isascii() and unicodedata.category(letter) in _LETTERS}
+    return len(letters) < _FEWEST_BEYOND_A_NAME and all(map(_IDEOGRAPH.match, letters))
 
 
 def _oddness(text: str) -> int:
@@ -257,6 +258,12 @@ def _refusal(places: Mapping[str, str], slip: Slip | None, source: Source, are_f
     else:
         fixes.append(
             message("save-original-again", 'Save the original again as UTF-8 ("CSV UTF-8" in Excel), or retype it.')
+        )
+    if is_guessed and not shared_slip(places, is_guessed=False) and not any(map(is_garbled, places)):
+        fixes.append(
+            message(
+                "if-right-as-shown", "If it is right as shown: {command}", command=source.command(encoding="gb18030")
+            )
         )
     return input_error(
         "garbled-text",
