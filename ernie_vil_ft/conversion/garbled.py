@@ -133,7 +133,7 @@ def _is_lost_name(name: str, names: Collection[str]) -> bool:
 
 def _slip_in(text: str, is_guessed: bool) -> Slip | None:
     oddness = _oddness(text)
-    if not oddness:
+    if not oddness or len(text) == 1:
         return None
     for slip in (*_SLIPS, _WESTERN_AS_GBK) if is_guessed else _SLIPS:
         if slip in _CHINESE_SLIPS and _could_be_a_name(text):

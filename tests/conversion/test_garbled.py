@@ -14,7 +14,7 @@ ORDINARY = [
     *("一隻橘貓在睡覺", "陈玥和李珺、王堃的合影", "林晓祎刘晓旻", "普通鵟、朱鹮和金眶鸻"),
     *("ねこが寝ている", "고양이가 자고 있다"),
     *("Кошка спит", "« L'été à Noël… »", "CORAÇÃO", "Việt Nam", "👍🏽 ❤️ ★★☆", "Ø12×30 ±0.5µm 20°C", "usb转hdmi"),
-    *("what???", "Quoi ??", "真的吗???", "┌─┐", "SKU-001", "啊 ①② ①② ★★☆"),
+    *("what???", "Quoi ??", "真的吗???", "┌─┐", "SKU-001", "褝", "啊 ①② ①② ★★☆"),
 ]  # fmt: skip
 
 
@@ -94,6 +94,7 @@ def test_a_garbled_header_is_named_as_the_cause():
 
 
 def test_rare_words_in_gbk_are_taken_at_the_users_word():
-    path = table("label", *"鵟魟鵟魟")
+    names = ["贛語", "アイマラ語", "ヴンジョ語"]
+    path = table("label", *names * 2)
     problem = problem_of(write_text(path, path.read_text("utf-8"), "gbk"))
-    assert {entry["label"] for entry in follow(problem, "right as shown")["classes"]} == {"鵟", "魟"}
+    assert {entry["label"] for entry in follow(problem, "right as shown")["classes"]} == set(names)
