@@ -60,6 +60,19 @@ def publishing_subfolder(target: Path) -> Iterator[Path]:
 
 def discard_subfolder(target: Path) -> None:
     """Delete a folder of ours. It is renamed first, so that a kill leaves no part of it under its name."""
+    try:
+        _discard(target)
+    except PermissionError as error:
+        raise input_error(
+            "folder-in-use",
+            "{folder} cannot be removed: {cause}.",
+            fix="close the program that has it open, and run the command again.",
+            folder=target,
+            cause=error.strerror,
+        ) from error
+
+
+def _discard(target: Path) -> None:
     discarded = target.parent / DISCARDED
     shutil.rmtree(discarded, ignore_errors=True)
     retrying(target.rename, discarded)
@@ -129,7 +142,7 @@ def _commit(draft: Path, target: Path) -> None:
         for path in draft.iterdir():
             retrying(flush_to_disk, path)
         if target.exists():
-            discard_subfolder(target)
+            _discard(target)
         retrying(draft.rename, target)
     except PermissionError as error:
         (draft.parent / WAITING).write_text(target.name, encoding="utf-8")

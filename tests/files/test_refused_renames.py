@@ -9,7 +9,7 @@ import pytest
 
 from ernie_vil_ft.files import drafts
 from ernie_vil_ft.files.outputs import writing_file, writing_folder
-from ernie_vil_ft.files.publish import DRAFT, finish_publishing, publishing_subfolder
+from ernie_vil_ft.files.publish import DRAFT, discard_subfolder, finish_publishing, publishing_subfolder
 from support import codes_of
 
 pytestmark = pytest.mark.any_stack
@@ -88,3 +88,10 @@ def test_a_finished_file_is_kept_beside_one_that_is_open(monkeypatch):
     assert codes_of(write_table, "new") == ["file-kept-beside"]
     assert [path.read_text() for path in FOLDER.glob("table-*.csv")] == ["new"]
     assert (FOLDER / "table.csv").read_text() == "old"
+
+
+def test_a_checkpoint_that_is_open_elsewhere_stays_whole(monkeypatch):
+    write_checkpoint("old")
+    refuse(monkeypatch, math.inf)
+    assert codes_of(discard_subfolder, FOLDER / "checkpoint-1") == ["folder-in-use"]
+    assert (FOLDER / "checkpoint-1/weights").read_text() == "old"
