@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.core.errors import Diagnostics, InputError
+from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.encoders.caption_checks import check_captions, require_readable
 from ernie_vil_ft.formats.run_record import RECORD_NAME
 from ernie_vil_ft.formats.trust_file import SeenImages, nothing_seen
@@ -38,9 +39,24 @@ def load_for_tuning(plan: Plan, diagnostics: Diagnostics) -> PaddleEncoder:
     prepare_for_tuning(encoder.network, settings)
     # A run that is under way goes on as it began.
     if not settings.test_only and not plan.checkpoint:
-        require_readable(encoder, encoder.tokenizer.vocab.idx_to_token, plan.train.captions, plan.train.classes)
+        _require_readable(plan, encoder)
     check_captions(encoder, list(captions), plan.train.classes, diagnostics)
     return encoder
+
+
+def _require_readable(plan: Plan, encoder: PaddleEncoder) -> None:
+    try:
+        require_readable(encoder, encoder.tokenizer.vocab.idx_to_token, plan.train.captions, plan.train.classes)
+    except InputError as error:
+        folder = plan.model.folder
+        if not (folder and folder.record and folder.record.from_tiny):
+            raise
+        # Other words would not help.
+        fix = message(
+            "start-from-a-whole-vocabulary",
+            "a model that began as tiny reads only the words of its first data. Use --model tiny, or no --model.",
+        )
+        raise InputError(replace(fault, fix=fix.text) for fault in error.problems) from None
 
 
 def seen_before_run(plan: Plan) -> SeenImages:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import released_layout
 from support import ROOT, SAMPLE_DATA, make_classes, posix_only, run, run_json, upstream_rows, warned, write_upstream
 
 UPSTREAM_COMMAND = """
@@ -26,9 +27,8 @@ def test_the_commands_chain_with_no_paths():
 
 
 @posix_only
-def test_the_upstream_command_runs_unchanged(model_copy, monkeypatch):
-    Path("baseModel").mkdir()
-    model_copy.rename("baseModel/ernie_vil-2.0-base-zh")
+def test_the_upstream_command_runs_unchanged(monkeypatch):
+    released_layout.build(Path("baseModel/ernie_vil-2.0-base-zh"), width=8, blocks=1)
     write_upstream(Path("traindata/arrow/train.arrow"), upstream_rows(30))
     write_upstream(Path("traindata/arrow/valid.arrow"), upstream_rows(9, start=30))
     Path("work").mkdir()

@@ -83,3 +83,8 @@ def test_each_unreadable_caption_is_listed_and_a_few_unknown_tokens_do_no_harm(b
     assert sorted(problem["params"]["unreadable"]) == unreadable
     convert_captions(readable)
     assert warned(train(model=base, **QUICK), "2 of 4 captions have unknown tokens")
+
+
+def test_a_model_from_tiny_is_not_told_to_try_other_words(trained, data):
+    (problem,) = command("train", "--model", trained[1], status=2)["problems"]
+    assert problem["code"] == "class-names-unreadable" and "--model tiny" in problem["fix"]
