@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import pickle
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -46,6 +45,7 @@ from ernie_vil_ft.model.runtime import computing_on, is_out_of_memory, no_memory
 
 # Stored among the weights, though the model rebuilds it.
 _BUFFER = "position_ids"
+_WORD_EMBEDDINGS = "text_model.embeddings.word_embeddings.weight"
 _ADDED_TOKENS = "added_tokens.json"
 _TOKENIZER_SETTINGS = (
     *("unk_token", "sep_token", "pad_token", "cls_token", "mask_token", "additional_special_tokens"),
@@ -251,14 +251,39 @@ def load_tokenizer(folder: Path) -> tuple[Any, dict[str, bytes]]:
 
 def build_tiny(captions: Iterable[str], text_length: int, seed: int) -> PaddleEncoder:
     """A small random model for the quick start and tests, with a token for each word or character of the captions."""
+    tokens = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]", *sorted(_words_in(captions))]
+    tokenizer = _tokenizer_of(tokens)
+    paddle.seed(seed)
+    network = DualEncoder(ErnieViLModel(ErnieViLConfig(**tiny_config(len(tokens)))))
+    return PaddleEncoder(network, *tokenizer, ImageSettings(shorter_side=TINY_SIDE, crop=TINY_SIDE), text_length)
+
+
+def grow_tiny(encoder: PaddleEncoder, captions: Iterable[str], seed: int) -> PaddleEncoder:
+    """A copy of a model that began as `tiny`, with a new token and a random embedding for each word that it lacks."""
+    vocabulary = encoder.tokenizer.vocab.token_to_idx
+    known = sorted(vocabulary, key=vocabulary.get)
+    tokens = [*known, *sorted(_words_in(captions).difference(known))]
+    config = copy.deepcopy(encoder.network.stock.config)
+    config.text_config.vocab_size = len(tokens)
+    paddle.seed(seed)
+    network = DualEncoder(ErnieViLModel(config))
+
+    weights = {name: np.array(parameter) for name, parameter in encoder.network.parameters().items()}
+    embeddings = np.array(network.parameters()[_WORD_EMBEDDINGS])
+    embeddings[: len(known)] = weights[_WORD_EMBEDDINGS][: len(known)]
+    network.set_weights({**weights, _WORD_EMBEDDINGS: embeddings})
+    return PaddleEncoder(network, *_tokenizer_of(tokens), encoder.images, encoder.text_length)
+
+
+def _words_in(captions: Iterable[str]) -> set[str]:
     splitter = BasicTokenizer(do_lower_case=True)
     words = set()
     for caption in captions:
         words.update(splitter.tokenize(caption))
-    tokens = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]", *sorted(words)]
-    with tempfile.TemporaryDirectory() as scratch:
-        (Path(scratch) / VOCABULARY).write_bytes("\n".join(tokens).encode() + b"\n")
-        tokenizer = load_tokenizer(Path(scratch))
-    paddle.seed(seed)
-    network = DualEncoder(ErnieViLModel(ErnieViLConfig(**tiny_config(len(tokens)))))
-    return PaddleEncoder(network, *tokenizer, ImageSettings(shorter_side=TINY_SIDE, crop=TINY_SIDE), text_length)
+    return words
+
+
+def _tokenizer_of(tokens: Iterable[str]) -> tuple[Any, dict[str, bytes]]:
+    with scratch_folder() as scratch:
+        (scratch / VOCABULARY).write_bytes("\n".join(tokens).encode() + b"\n")
+        return load_tokenizer(scratch)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics, InputError
-from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.encoders.caption_checks import check_captions, require_readable
 from ernie_vil_ft.formats.run_record import RECORD_NAME
 from ernie_vil_ft.formats.trust_file import SeenImages, nothing_seen
 from ernie_vil_ft.inference.opening import open_on_paddle
 from ernie_vil_ft.model.encoder import PaddleEncoder
-from ernie_vil_ft.model.storage import build_tiny
+from ernie_vil_ft.model.storage import build_tiny, grow_tiny
 from ernie_vil_ft.model.tuning import prepare_for_tuning
 from ernie_vil_ft.preflight.plan import Plan
 
@@ -28,6 +28,9 @@ def load_for_tuning(plan: Plan, diagnostics: Diagnostics) -> PaddleEncoder:
         diagnostics.add_warnings(encoder.warnings)
     else:
         encoder = build_tiny(captions, settings.max_seq_len, settings.seed)
+    # A run that is under way goes on as it began.
+    if not settings.test_only and not plan.checkpoint:
+        encoder = _able_to_read(plan, encoder, captions)
     encoder.batch = settings.per_device_eval_batch_size
     if encoder.images.fit == "pad" and plan.train.fit != "pad":
         diagnostics.warning(
@@ -37,26 +40,25 @@ def load_for_tuning(plan: Plan, diagnostics: Diagnostics) -> PaddleEncoder:
         )
     encoder.images = replace(encoder.images, fit=plan.train.fit)
     prepare_for_tuning(encoder.network, settings)
-    # A run that is under way goes on as it began.
-    if not settings.test_only and not plan.checkpoint:
-        _require_readable(plan, encoder)
     check_captions(encoder, list(captions), plan.train.classes, diagnostics)
     return encoder
 
 
-def _require_readable(plan: Plan, encoder: PaddleEncoder) -> None:
+def _able_to_read(plan: Plan, encoder: PaddleEncoder, captions: Iterable[str]) -> PaddleEncoder:
+    """Raise InputError if the model cannot read the training data. One that began as tiny gets the words it lacks."""
     try:
-        require_readable(encoder, encoder.tokenizer.vocab.idx_to_token, plan.train.captions, plan.train.classes)
-    except InputError as error:
+        _require_readable(plan, encoder)
+    except InputError:
         folder = plan.model.folder
         if not (folder and folder.record and folder.record.from_tiny):
             raise
-        # Other words would not help.
-        fix = message(
-            "start-from-a-whole-vocabulary",
-            "a model that began as tiny reads only the words of its first data. Use --model tiny, or no --model.",
-        )
-        raise InputError(replace(fault, fix=fix.text) for fault in error.problems) from None
+        encoder = grow_tiny(encoder, captions, plan.settings.seed)
+        _require_readable(plan, encoder)
+    return encoder
+
+
+def _require_readable(plan: Plan, encoder: PaddleEncoder) -> None:
+    require_readable(encoder, encoder.tokenizer.vocab.idx_to_token, plan.train.captions, plan.train.classes)
 
 
 def seen_before_run(plan: Plan) -> SeenImages:

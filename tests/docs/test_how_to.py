@@ -23,7 +23,7 @@ def follow(words, base="tiny"):
     for line in block.replace("PaddlePaddle/ernie_vil-2.0-base-zh", shlex.quote(str(base))).splitlines():
         _, name, *flags = shlex.split(line)
         if name == "train":
-            flags = ["--model", base, *QUICKLY, *flags]
+            flags += QUICKLY if "--model" in flags else [*QUICKLY, "--model", base]
         result = command(name, *flags)
     return result
 

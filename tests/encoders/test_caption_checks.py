@@ -8,6 +8,7 @@ import pytest
 import released_layout
 from ernie_vil_ft import convert, load, train
 from ernie_vil_ft.encoders.text_batches import text_batches
+from ernie_vil_ft.model.storage import grow_tiny
 from runs import encoder_of, settings_of
 from support import codes_of, command, edit_json, make_classes, put_picture, warned, write_text
 
@@ -85,6 +86,9 @@ def test_each_unreadable_caption_is_listed_and_a_few_unknown_tokens_do_no_harm(b
     assert warned(train(model=base, **QUICK), "2 of 4 captions have unknown tokens")
 
 
-def test_a_model_from_tiny_is_not_told_to_try_other_words(trained, data):
-    (problem,) = command("train", "--model", trained[1], status=2)["problems"]
-    assert problem["code"] == "class-names-unreadable" and "--model tiny" in problem["fix"]
+def test_a_model_from_tiny_gets_the_words_that_it_lacks_and_keeps_its_own(trained, data):
+    grown = grow_tiny(encoder_of(trained[1]), ["red"], seed=0)
+    np.testing.assert_array_equal(grown.embed_texts(["小鱼"]), load(trained[1]).encode_texts("小鱼"))
+    assert not warned(train(model=trained[1], **QUICK), "tokens")
+    tuned = encoder_of("output")
+    assert tuned.unknown_token not in tuned.tokens("小鱼 red green blue")
