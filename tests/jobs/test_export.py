@@ -47,8 +47,8 @@ def scores(model, **options):
 
 
 def host_state():
-    modelrs = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
-    return dict(os.environ), list(logging.root.modelrs), logging.root.level, modelrs
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    return dict(os.environ), list(logging.root.handlers), logging.root.level, handlers
 
 
 def export_onnx(model, *words):
