@@ -15,7 +15,7 @@ from ernie_vil_ft.settings.convert import ConvertSettings
 from ernie_vil_ft.settings.defaults import DEFAULT_AUDIT, DEFAULT_DATASET, DEFAULT_MODEL
 
 
-@click.command(params=flags_of(ConvertSettings, bare=["skip_empty_classes", "dry_run"]))
+@click.command(params=flags_of(ConvertSettings, bare=["reset", "skip_empty_classes", "dry_run"]))
 @click.argument("source")
 @click.option("-o", "--output", "--output-dir", default=DEFAULT_DATASET, show_default=True, metavar="DIR")
 @json_option

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
@@ -99,21 +98,6 @@ def without_empty_classes(
             reason = message("class-not-trained", "its class has no training image")
             listing.left_out.append(Skipped(row.record.image_id, reason))
     return kept
-
-
-def warn_of_cropping(rows: Sequence[Staged], settings: ConvertSettings, diagnostics: Diagnostics) -> None:
-    """Warn if the square crop would drop more than half of a typical picture."""
-    shares = [row.crop_share for row in rows if row.crop_share is not None]
-    if settings.fit != "crop" or not shares:
-        return
-    dropped = 1 - statistics.median(shares)
-    if dropped > 0.5:
-        diagnostics.warning(
-            "crop-drops-most",
-            "The model sees a square from the middle of each picture, which drops {dropped:.0%} of a typical one here. "
-            "If the ends matter, convert again with --fit pad.",
-            dropped=dropped,
-        )
 
 
 def warn_of_gaps(

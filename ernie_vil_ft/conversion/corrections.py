@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ernie_vil_ft.conversion.reading import Reading
@@ -53,6 +54,28 @@ def read_corrections(
         raise InputError(faults.problems[:_MOST_ERRORS_SHOWN])
     _check_unknown(path, unknown, corrections, id_counts, diagnostics)
     return corrections
+
+
+def on_record(
+    corrections: Mapping[str, AppliedCorrection], rows: Sequence[Staged], reading: Reading
+) -> dict[str, AppliedCorrection]:
+    """The corrections with the hashes of their pictures. Raises InputError for one whose class is gone."""
+    labels = {entry.label for entry in reading.classes}
+    recorded = dict(corrections)
+    for row in rows:
+        correction = corrections.get(row.record.image_id)
+        if correction is None:
+            continue
+        if correction.label is not None and correction.label not in labels:
+            raise input_error(
+                "corrected-class-gone",
+                'The earlier dataset relabelled {image_id} as "{label}", which is no longer a class of the source.',
+                fix="give it another line in a file for --corrections, or forget all corrections with --reset.",
+                image_id=correction.image_id,
+                label=correction.label,
+            )
+        recorded[correction.image_id] = replace(correction, image_hash=row.image_hash)
+    return recorded
 
 
 def apply_corrections(

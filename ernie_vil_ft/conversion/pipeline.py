@@ -5,36 +5,38 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ernie_vil_ft.conversion.checks import (
     check_empty_classes,
     check_skipped_share,
-    warn_of_cropping,
     warn_of_gaps,
     without_empty_classes,
 )
-from ernie_vil_ft.conversion.class_names import warn_of_codes
-from ernie_vil_ft.conversion.corrections import apply_corrections, read_corrections
+from ernie_vil_ft.conversion.class_names import name_classes, warn_of_codes
+from ernie_vil_ft.conversion.corrections import apply_corrections, on_record, read_corrections
 from ernie_vil_ft.conversion.earlier import (
     EarlierDataset,
+    describe_kept,
+    given_names,
     read_earlier,
     warn_of_seen_pictures,
-    warn_of_undone_corrections,
 )
+from ernie_vil_ft.conversion.grouping import group_rows
 from ernie_vil_ft.conversion.issues import find_copies, find_damage, find_small_classes, write_findings
 from ernie_vil_ft.conversion.reading import Reading, read_source
 from ernie_vil_ft.conversion.records import DataIssue, Listing, with_reasons
 from ernie_vil_ft.conversion.shard_writer import Prompts, stored_captions, write_split
 from ernie_vil_ft.conversion.source import Source
 from ernie_vil_ft.conversion.staging import Staged, stage_records, survey_records
-from ernie_vil_ft.conversion.stratify import assign_splits, held_out_fractions, warn_of_swollen_splits
+from ernie_vil_ft.conversion.stratify import assign_splits, held_out_fractions
 from ernie_vil_ft.conversion.workspace import open_workspace
 from ernie_vil_ft.core.errors import Diagnostics, InputError
 from ernie_vil_ft.core.messages import Message, counted, some
 from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.core.parallel import evenly_spaced
 from ernie_vil_ft.core.prompts import check_templates
 from ernie_vil_ft.formats.manifest import (
     FINDINGS_NAME,
@@ -74,6 +76,7 @@ class _Plan:
     reading: Reading
     fractions: dict[str, float]
     corrections: dict[str, AppliedCorrection]
+    kept_names: dict[str, str]
 
 
 def convert_source(path: PathOrTables, output: Path, given: dict[str, Any], observer: Observer) -> Conversion:
@@ -84,29 +87,39 @@ def convert_source(path: PathOrTables, output: Path, given: dict[str, Any], obse
     if os.path.abspath(output) != os.path.abspath(DEFAULT_DATASET):
         flags["output"] = output
     with open_workspace(output, settings.dry_run, diagnostics) as workspace:
+        earlier = EarlierDataset()
+        if not diagnostics.problems:
+            earlier = read_earlier(workspace.folder, diagnostics)
+        to_keep = EarlierDataset() if settings.reset else earlier
+        kept_settings = to_keep.kept_settings([name for name, value in given.items() if value is not None])
+        settings = replace(settings, **kept_settings)
         source = Source(path, settings, flags, workspace, diagnostics)
-        plan = _plan(source, observer)
+        plan = _plan(source, to_keep, observer)
         listing = plan.reading.listing
         rows = _stage(listing, source, observer)
         rows = without_empty_classes(listing, rows, settings, diagnostics)
-        warn_of_cropping(rows, settings, diagnostics)
 
-        earlier = EarlierDataset() if settings.dry_run else read_earlier(workspace.folder, diagnostics)
-        group_of = _group_copies(rows, settings)
-        groups = [group_of[row.image_hash] for row in rows]
-        rows = assign_splits(rows, groups, plan.fractions, earlier.splits_to_keep(plan.fractions))
+        copies_of = _group_copies(rows, settings)
+        copies = [copies_of[row.image_hash] for row in rows]
+        is_named = bool(getattr(settings, "group_column", None))
+        rows = group_rows(rows, copies, to_keep.groups, is_named, has_folders=listing.kind == "classes")
+        rows = assign_splits(rows, plan.fractions, to_keep.splits_to_keep(plan.fractions))
+
+        # A dry run has no content hashes to match.
+        kept_corrections = to_keep.kept_corrections([] if settings.dry_run else rows)
+        kept_count = len({row.record.image_id for row in rows} & (kept_corrections.keys() - plan.corrections.keys()))
+        plan = replace(plan, corrections=on_record({**kept_corrections, **plan.corrections}, rows, plan.reading))
         corrected = None
-        if settings.corrections:
+        if settings.corrections or kept_count:
             rows, corrected = apply_corrections(rows, plan.corrections, listing)
             rows = without_empty_classes(listing, rows, settings, diagnostics)
-            groups = [group_of[row.image_hash] for row in rows]
+        if note := describe_kept(kept_settings, len(plan.kept_names), kept_count):
+            observer.note(note.text)
 
         splits = _write_splits(rows, plan.reading, source)
         warn_of_gaps(splits, listing.given_splits, plan.fractions, diagnostics)
-        warn_of_swollen_splits(rows, groups, plan.fractions, diagnostics)
         warn_of_seen_pictures(rows, earlier, diagnostics)
-        warn_of_undone_corrections(rows, earlier, plan.corrections, diagnostics)
-        issues = find_copies(rows, groups, diagnostics)
+        issues = find_copies(rows, [copies_of[row.image_hash] for row in rows], diagnostics)
         issues += find_small_classes(rows, diagnostics)
         issues += find_damage(rows, diagnostics)
         manifest = _finish(splits, issues, plan, source)
@@ -140,7 +153,7 @@ def convert_for_evaluation(
         _warn_of_unscored(listing, rows, diagnostics)
         issues = find_copies(rows, [row.image_hash for row in rows], diagnostics)
         issues += find_damage(rows, diagnostics)
-        return _finish(_write_splits(rows, reading, source), issues, _Plan(reading, {}, {}), source)
+        return _finish(_write_splits(rows, reading, source), issues, _Plan(reading, {}, {}, {}), source)
 
 
 def _read_settings(given: dict[str, Any], diagnostics: Diagnostics) -> ConvertSettings:
@@ -150,7 +163,7 @@ def _read_settings(given: dict[str, Any], diagnostics: Diagnostics) -> ConvertSe
     return settings
 
 
-def _plan(source: Source, observer: Observer) -> _Plan:
+def _plan(source: Source, earlier: EarlierDataset, observer: Observer) -> _Plan:
     """Read the source and the corrections, and raise an InputError of every problem so far."""
     settings = source.settings
     diagnostics = source.diagnostics
@@ -162,6 +175,12 @@ def _plan(source: Source, observer: Observer) -> _Plan:
         raise InputError(diagnostics.problems) from None
     if not settings.skip_empty_classes:
         check_empty_classes(reading.listing, reading.listing.records, diagnostics)
+    kept_names = earlier.kept_names(reading.classes, reading.listing.class_names)
+    if kept_names:
+        names = {entry.label: entry.name for entry in reading.classes}
+        reading = replace(
+            reading, classes=name_classes(list(names), {**names, **kept_names}, settings.template, diagnostics)
+        )
     warn_of_codes(reading.classes, diagnostics)
     fractions = held_out_fractions(reading.listing.given_splits, settings, diagnostics)
     corrections = {}
@@ -169,7 +188,7 @@ def _plan(source: Source, observer: Observer) -> _Plan:
         with diagnostics.collecting():
             corrections = read_corrections(Path(settings.corrections), reading, settings.encoding, diagnostics)
     diagnostics.raise_problems()
-    return _Plan(reading, fractions, corrections)
+    return _Plan(reading, fractions, corrections, kept_names)
 
 
 def _stage(listing: Listing, source: Source, observer: Observer) -> list[Staged]:
@@ -184,7 +203,7 @@ def _stage(listing: Listing, source: Source, observer: Observer) -> list[Staged]
 
 
 def _group_copies(rows: Sequence[Staged], settings: ConvertSettings) -> dict[str, str]:
-    """The group of each content hash."""
+    """The group of copies of each content hash."""
     hashes = [row.image_hash for row in rows]
     perceptual_hashes = None
     if settings.duplicates == "near" and not settings.dry_run:
@@ -232,6 +251,8 @@ def _finish(splits: Mapping[str, SplitContents], issues: Sequence[DataIssue], pl
         warnings=tuple(source.diagnostics.warnings),
         fit=settings.fit,
         corrections=tuple(plan.corrections.values()),
+        class_names=given_names(plan.reading.classes, listing.class_names),
+        may_train_on_valid="valid" in plan.fractions and settings.valid_fraction is None,
     )
     if not settings.dry_run:
         draft = source.workspace.begin()
@@ -242,10 +263,8 @@ def _finish(splits: Mapping[str, SplitContents], issues: Sequence[DataIssue], pl
 
 def _samples(rows: Sequence[Staged], prompts: Prompts) -> list[SamplePair]:
     """A few pairs from all through the source, as they are stored."""
-    count = min(_SAMPLES_SHOWN, len(rows))
     samples = []
-    for number in range(count):
-        record = rows[number * (len(rows) - 1) // max(1, count - 1)].record
+    for record in evenly_spaced([row.record for row in rows], _SAMPLES_SHOWN):
         captions = stored_captions(record, prompts)
         samples.append(SamplePair(image_id=record.image_id, label=record.label, captions=list(captions)))
     return samples

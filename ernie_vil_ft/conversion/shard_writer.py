@@ -30,6 +30,7 @@ _COLUMNS = {
     "label": (pa.string(), _TEXT_FEATURE),
     "image_id": (pa.string(), _TEXT_FEATURE),
     "image_hash": (pa.string(), _TEXT_FEATURE),
+    "group": (pa.string(), _TEXT_FEATURE),
 }
 _FEATURES = {name: feature for name, (_, feature) in _COLUMNS.items()}
 SCHEMA = pa.schema(
@@ -85,4 +86,5 @@ def _cells(row: Staged, prompts: Prompts) -> dict[str, Any]:
         "label": row.record.label,
         "image_id": row.record.image_id,
         "image_hash": row.image_hash,
+        "group": row.group,
     }

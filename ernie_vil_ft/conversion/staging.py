@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import hashlib
+import struct
 import tempfile
 from collections.abc import Sequence
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from ernie_vil_ft.conversion.records import Fetch, Record, skipped_at
 from ernie_vil_ft.conversion.workspace import Workspace
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.parallel import map_ahead
+from ernie_vil_ft.data.look_alike import look_of
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.formats.manifest import Skipped
 from ernie_vil_ft.media.copies import signature_of
@@ -28,7 +31,6 @@ from ernie_vil_ft.system.hardware import available_cores
 
 _HASH_DIGITS = 32
 _THUMBNAIL_SIDE = 64
-_DECODED_IN_A_DRY_RUN = 20
 
 
 class Staged(NamedTuple):
@@ -37,10 +39,12 @@ class Staged(NamedTuple):
     record: Record
     image_hash: str
     perceptual_hash: bytes = b""
+    look: bytes = b""
+    # When the camera took it, in seconds, or 0 if it does not say.
+    taken: float = 0
+    group: str = ""
     pictures: tuple[Fetch, ...] = ()
     size: int = 0
-    # The share of the picture that a square crop keeps, if it was decoded.
-    crop_share: float | None = None
     # Faults that did not stop the decoding.
     faults: tuple[Message, ...] = ()
 
@@ -82,14 +86,13 @@ def stage_records(
 
 
 def survey_records(records: Sequence[Record]) -> tuple[list[Staged], list[Skipped]]:
-    """As `stage_records`, for a dry run: it looks that each file is there, and decodes a few for their shape.
+    """As `stage_records`, for a dry run: it looks that each file is there.
 
-    A hash of the id stands in for that of the content, so the splits get their sizes but not their final members.
+    A hash of the id stands in for that of the content, so the splits get about their sizes, and other members.
     """
     staged = []
     skipped = []
-    stride = len(records) // _DECODED_IN_A_DRY_RUN + 1
-    for index, record in enumerate(records):
+    for record in records:
         row = Staged(record, _hash(record.image_id.encode("utf-8", "backslashreplace")))
         if isinstance(record.media, Path):
             try:
@@ -98,17 +101,8 @@ def survey_records(records: Sequence[Record]) -> tuple[list[Staged], list[Skippe
             except UnreadableMedia as error:
                 skipped.append(skipped_at(record.image_id, error.reason, record.place))
                 continue
-        if index % stride == 0 and not record.is_video:
-            row = row._replace(crop_share=_sampled_crop_share(record))
         staged.append(row)
     return staged, skipped
-
-
-def _sampled_crop_share(record: Record) -> float | None:
-    try:
-        return _crop_share(decode(_original_bytes(record), _THUMBNAIL_SIDE).picture)
-    except UnreadableMedia:
-        return None  # A dry run does not judge files: it has unpacked none from a zip or a table.
 
 
 def _original_bytes(record: Record) -> bytes:
@@ -119,8 +113,12 @@ def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:_HASH_DIGITS]
 
 
-def _crop_share(picture: Image.Image) -> float:
-    return min(picture.size) / max(picture.size)
+def _capture_time(picture: Image.Image) -> float:
+    try:
+        text = picture.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
+        return (datetime.strptime(text.strip("\0 "), "%Y:%m:%d %H:%M:%S") - datetime.min).total_seconds()
+    except (KeyError, ValueError, TypeError, AttributeError, SyntaxError, OSError, struct.error):
+        return 0  # It has none, or decoding has reported its metadata as unreadable.
 
 
 def _prepare_photo(record: Record, shorter_side: int | None) -> tuple[Staged, list[bytes]]:
@@ -130,7 +128,8 @@ def _prepare_photo(record: Record, shorter_side: int | None) -> tuple[Staged, li
         record=record,
         image_hash=_hash(original),
         perceptual_hash=signature_of([decoded.picture]),
-        crop_share=_crop_share(decoded.picture),
+        look=look_of([decoded.picture]),
+        taken=_capture_time(decoded.picture),
         faults=decoded.warnings,
     )
     return row, [stored_bytes(original, decoded)]
@@ -148,7 +147,7 @@ def _prepare_clip(record: Record, videos: VideoDecoder) -> tuple[Staged, list[by
         record=record,
         image_hash=sha256_of(record.media)[:_HASH_DIGITS],
         perceptual_hash=signature_of(thumbnails),
-        crop_share=_crop_share(thumbnails[0]),
+        look=look_of(thumbnails),
         faults=(clip.damage,) if clip.damage else (),
     )
     return row, clip.frames

@@ -1,14 +1,12 @@
-"""A stratified split that stays put when files are added."""
+"""A stratified split of whole groups, which stays put when files are added."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from ernie_vil_ft.conversion.records import with_note
 from ernie_vil_ft.conversion.staging import Staged
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.formats.manifest import SPLITS
 from ernie_vil_ft.settings.convert import DEFAULT_VALID_FRACTION, ConvertSettings
 
@@ -20,7 +18,7 @@ def held_out_fractions(given_splits: set[str], settings: ConvertSettings, diagno
     """The shares to hold out of the training images. Splits that the source gives are kept as they are."""
     valid = settings.valid_fraction
     if valid is None:
-        valid = 0.0 if given_splits else DEFAULT_VALID_FRACTION
+        valid = 0.0 if "valid" in given_splits else DEFAULT_VALID_FRACTION
     if valid + settings.test_fraction >= 1:
         diagnostics.error(
             "fractions-too-large",
@@ -43,95 +41,91 @@ def held_out_fractions(given_splits: set[str], settings: ConvertSettings, diagno
     return fractions
 
 
-def assign_splits(
-    rows: Sequence[Staged], groups: Sequence[str], fractions: Fractions, earlier: Mapping[str, str]
-) -> list[Staged]:
-    """Give each row its split. `groups` has each row's group of copies, and `earlier` the splits to keep, by hash.
+def assign_splits(rows: Sequence[Staged], fractions: Fractions, earlier: Mapping[str, str]) -> list[Staged]:
+    """Give each row its split. `earlier` has the splits to keep, by content hash.
 
     A new picture can join two old groups into one, which then goes to train.
     """
-    free = [(row, group) for row, group in zip(rows, groups) if row.record.may_train]
+    free = [row for row in rows if row.record.may_train]
     settled: dict[str, str] = {}
-    for row, group in free:
+    labels_of_picture: defaultdict[str, set[str | None]] = defaultdict(set)
+    for row in free:
+        labels_of_picture[row.image_hash].add(row.record.label)
         if split := earlier.get(row.image_hash):
-            settled[group] = min(split, settled.get(group, split), key=SPLITS.index)
-    chosen = hold_out(((row.record.label, group) for row, group in free), fractions, settled)
-    return [row.with_split(chosen[group]) if row.record.may_train else row for row, group in zip(rows, groups)]
+            settled[row.group] = min(split, settled.get(row.group, split), key=SPLITS.index)
+    # A picture under two classes has no right answer to score.
+    settled.update({row.group: "train" for row in free if len(labels_of_picture[row.image_hash]) > 1})
+    chosen = hold_out(((row.record.label, row.group) for row in free), fractions, settled)
+    return [row.with_split(chosen[row.group]) if row.record.may_train else row for row in rows]
 
 
 def hold_out(
     items: Iterable[tuple[str | None, str]], fractions: Fractions, earlier: Mapping[str, str]
 ) -> dict[str, str]:
-    """The split of each group, from (label, group) pairs.
+    """The split of each group, from (label, group) pairs. A group may have several labels.
 
-    A group is a content hash, shared by copies of one picture, so hash order is a shuffle that depends on neither
-    names nor other files. `earlier` has the groups' splits in the dataset being replaced: they keep them, and only
-    new groups fill what is lacking.
+    Groups are named by content hashes, so their order is a shuffle that depends on neither names nor other files.
+    `earlier` has the groups' splits in the dataset being replaced: they keep them, and only new groups fill what is
+    lacking.
     """
-    pairs = list(items)
-    labels_of: defaultdict[str, set[str | None]] = defaultdict(set)
-    for label, group in pairs:
-        labels_of[group].add(label)
-    # A picture under two classes has no right answer to score, and holding it out could empty one of them.
-    splits = {group: "train" for group, labels in labels_of.items() if len(labels) > 1}
-    group_sizes: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    for label, group in pairs:
-        if len(labels_of[group]) == 1:
-            group_sizes[label][group] += 1
-    for sizes in group_sizes.values():
-        splits.update(_split_class(sizes, fractions, earlier))
-    return splits
-
-
-def warn_of_swollen_splits(
-    rows: Sequence[Staged], groups: Sequence[str], fractions: Fractions, diagnostics: Diagnostics
-) -> None:
-    """Warn where a group of copies, which cannot be parted, gave a split over twice its share of a class."""
-    totals = Counter(row.record.label for row in rows if row.record.split in ("train", *fractions))
-    for split, fraction in fractions.items():
-        members = defaultdict(list)
-        for row, group in zip(rows, groups):
-            if row.record.split == split:
-                members[row.record.label].append(group)
-        swollen = []
-        for label, held in members.items():
-            has_copies = len(set(held)) < len(held)
-            if has_copies and len(held) > 2 * _wanted(totals[label], fraction):
-                share = message("share-of-total", "{part:,} of {total:,}", part=len(held), total=totals[label])
-                swollen.append(with_note(label, share) if label else share)
-        if swollen:
-            diagnostics.warning(
-                "split-swollen-by-copies",
-                "Duplicates stay together, so {split} has far more than {fraction:.0%} of the pictures: {classes}. "
-                "Remove the copies that findings.csv lists. If they only look alike, use --duplicates exact.",
-                split=split,
-                fraction=fraction,
-                classes=some(swollen),
-            )
-
-
-def _wanted(total: int, fraction: float) -> int:
-    return max(1, int(total * fraction + 0.5))
-
-
-def _split_class(sizes: Counter[str], fractions: Fractions, earlier: Mapping[str, str]) -> dict[str, str]:
-    splits = {group: earlier.get(group, "train") for group in sorted(sizes)}
-    if "train" not in splits.values():
-        return _split_class(sizes, fractions, {})
+    sizes: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
+    for label, group in items:
+        sizes[group][label] += 1
+    # A group has its smallest hash, so the first digits would put large groups first.
+    splits = {group: earlier.get(group, "train") for group in sorted(sizes, key=lambda group: group[::-1])}
+    trained = {label for group, split in splits.items() if split == "train" for label in sizes[group]}
+    for group in splits:
+        if not trained.issuperset(sizes[group]):
+            splits[group] = "train"
+    kept = {group for group in splits if earlier.get(group) == splits[group]}
     # From opposite ends, so that a change in the size of one does not shift the other.
     for split, order in (("valid", list(splits)), ("test", list(reversed(splits)))):
-        if not fractions.get(split):
-            continue
-        wanted = _wanted(sum(sizes.values()), fractions[split])
-        held = sum(sizes[group] for group in order if splits[group] == split)
-        training = [group for group in order if splits[group] == "train"]
-        spare_groups = len(training) - 1
-        for group in training:
-            if spare_groups and group not in earlier and held + sizes[group] <= wanted:
-                splits[group] = split
-                held += sizes[group]
-                spare_groups -= 1
-        if spare_groups and not held:
-            smallest = min(training, key=sizes.__getitem__)
-            splits[smallest] = split
+        if fractions.get(split):
+            _fill(split, fractions[split], order, sizes, splits, kept)
     return splits
+
+
+def _fill(
+    split: str,
+    fraction: float,
+    order: Sequence[str],
+    sizes: Mapping[str, Counter[str | None]],
+    splits: dict[str, str],
+    kept: Collection[str],
+) -> None:
+    """Move groups from train to `split`, for the rarest label first. Each label keeps a group to train on."""
+    totals: Counter[str | None] = Counter()
+    held: Counter[str | None] = Counter()
+    training: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
+    for group in order:
+        totals.update(sizes[group])
+        if splits[group] == split:
+            held.update(sizes[group])
+        elif splits[group] == "train":
+            for label in sizes[group]:
+                training[label][group] = None
+
+    def can_spare(group: str) -> bool:
+        return all(len(training[label]) > 1 for label in sizes[group])
+
+    def brings_nearer(group: str) -> bool:
+        gain = 0
+        for label, size in sizes[group].items():
+            lacking = max(1, int(totals[label] * fraction + 0.5)) - held[label]
+            gain += abs(lacking) - abs(lacking - size)
+        return gain > 0
+
+    def move(group: str) -> None:
+        splits[group] = split
+        held.update(sizes[group])
+        for label in sizes[group]:
+            del training[label][group]
+
+    for label in sorted(totals, key=lambda label: (totals[label], str(label))):
+        for group in list(training[label]):
+            if group not in kept and can_spare(group) and brings_nearer(group):
+                move(group)
+        spare = [group for group in training[label] if can_spare(group)]
+        if spare and not held[label]:
+            # Not simply the smallest: that is the class's oddest photos, and would make the score too low.
+            move(min(spare, key=lambda group: (group in kept, 2 * sizes[group][label] > totals[label])))

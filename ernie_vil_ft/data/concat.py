@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ernie_vil_ft.core.errors import input_error
+from ernie_vil_ft.core.names import FitChoice
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.sampler import Pool
 from ernie_vil_ft.data.split import Split
@@ -26,7 +27,6 @@ def joined(parts: Sequence[Split]) -> Split:
     """Join splits end to end. Equal labels are one class, with the prompts of all."""
     if len(parts) == 1:
         return parts[0]
-    _require_one_fit(parts)
     return replace(
         parts[0],
         samples=list(chain.from_iterable(part.samples for part in parts)),
@@ -37,6 +37,9 @@ def joined(parts: Sequence[Split]) -> Split:
         checksums=tuple(chain.from_iterable(part.checksums for part in parts)),
         unverified=tuple(chain.from_iterable(part.unverified for part in parts)),
         parts=tuple(parts),
+        fit=_one_fit(parts),
+        was_held_out=all(part.was_held_out for part in parts),
+        may_be_trained_on=all(part.may_be_trained_on for part in parts),
     )
 
 
@@ -44,8 +47,8 @@ def _clip_count(split: Split) -> int:
     return sum(sample.frame_count > 1 for sample in split.samples)
 
 
-def _require_one_fit(parts: Sequence[Split]) -> None:
-    origins = {part.fit: part.origin for part in parts}
+def _one_fit(parts: Sequence[Split]) -> FitChoice:
+    origins: dict[FitChoice, Path] = {part.fit: part.origin for part in parts if part.fit != "auto"}
     if len(origins) > 1:
         raise input_error(
             "datasets-differ-in-fit",
@@ -54,6 +57,7 @@ def _require_one_fit(parts: Sequence[Split]) -> None:
             padded=origins["pad"],
             cropped=origins["crop"],
         )
+    return next(iter(origins), "auto")
 
 
 def _joined_classes(parts: Sequence[Split]) -> tuple[ClassPrompts, ...]:

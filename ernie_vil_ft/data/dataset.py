@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -217,11 +218,13 @@ def open_shards(folder: DataFolder, manifest: Manifest, name: str) -> Split:
         unverified=tuple(unverified),
         source=manifest.source,
         fit=manifest.fit,
+        may_be_trained_on=name == "valid" and manifest.may_train_on_valid,
+        was_held_out=name in manifest.held_out and manifest.has_groups,
     )
 
 
 def _fit_flags(manifest: Manifest) -> list[str]:
-    if manifest.fit == "crop":
+    if manifest.fit != "pad":
         return []
     return ["--fit", manifest.fit]
 
@@ -262,8 +265,9 @@ def _read_shard(path: Path, shard: Shard, fix: Message) -> list[Sample]:
     samples = []
     for batch in batches:
         columns = [batch.column(name).to_pylist() for name in _METADATA]
-        for row, (image_id, image_hash, label, captions) in enumerate(zip(*columns)):
-            samples.append(Sample(image_id, image_hash, label, tuple(captions), file=path, batch=batch, row=row))
+        groups = batch.column("group").to_pylist() if "group" in schema.names else [""] * len(batch)
+        for row, (image_id, image_hash, label, captions, group) in enumerate(zip(*columns, groups)):
+            samples.append(Sample(image_id, image_hash, label, tuple(captions), path, batch, row, sys.intern(group)))
     if len(samples) != shard.rows:
         raise input_error(
             "shard-rows-differ",

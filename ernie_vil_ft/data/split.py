@@ -5,17 +5,20 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from PIL import Image
 
 from ernie_vil_ft.core.errors import input_error
-from ernie_vil_ft.core.names import Fit
+from ernie_vil_ft.core.names import FitChoice
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.formats.manifest import Shard
 from ernie_vil_ft.formats.run_record import FINGERPRINT_DIGITS
@@ -34,6 +37,8 @@ class Sample(NamedTuple):
     file: Path
     batch: pa.RecordBatch
     row: int
+    # Shared by photos that belong together. Empty where the dataset has no groups.
+    group: str = ""
 
     def with_captions(self, more: tuple[str, ...]) -> Sample:
         """This sample, with those of `more` that it lacks."""
@@ -99,7 +104,10 @@ class Split:
     # What it was converted from.
     source: str = ""
     # How a model that trains on it makes a picture square.
-    fit: Fit = "crop"
+    fit: FitChoice = "auto"
+    # Whether `convert` held it out as whole groups, and whether it did so unasked.
+    was_held_out: bool = False
+    may_be_trained_on: bool = False
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -108,6 +116,11 @@ class Split:
     def labels(self) -> list[str | None]:
         """Each sample's class, if it has one."""
         return [sample.label for sample in self.samples]
+
+    @cached_property
+    def groups(self) -> NDArray[np.intp]:
+        """The number of each sample's group. Where the dataset has no groups, each picture is one."""
+        return np.unique([sample.group or sample.image_hash for sample in self.samples], return_inverse=True)[1]
 
     @cached_property
     def captions(self) -> list[str]:
@@ -147,6 +160,16 @@ class Split:
         """Whether a batch holds far fewer captions than images, as with classes."""
         return len(self.captions) <= len(self) // 4
 
+    @property
+    def has_classes_only(self) -> bool:
+        """Whether every sample has a class, and every caption is one of the classes' prompts."""
+        prompts = set(chain.from_iterable(entry.prompts for entry in self.classes))
+        return prompts.issuperset(self.captions) and None not in self.labels
+
+    def select(self, rows: Iterable[int]) -> Split:
+        """The same split with some of its samples."""
+        return replace(self, samples=[self.samples[row] for row in rows])
+
     def with_class_prompts(self) -> Split:
         """Add each sample's class prompts to its own captions, so that training teaches what `predict` will ask."""
         if not self.classes or not self.has_own_captions:
@@ -159,6 +182,6 @@ class Split:
         digest = hashlib.sha256("".join(self.checksums).encode())
         for sample in self.samples:
             digest.update(json.dumps([sample.image_id, sample.image_hash, sample.label, sample.captions]).encode())
-        if self.fit != "crop":
+        if self.fit == "pad":
             digest.update(self.fit.encode())
         return digest.hexdigest()[:FINGERPRINT_DIGITS]

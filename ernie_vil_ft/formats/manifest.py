@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, message, translations_of
-from ernie_vil_ft.core.names import Fit
-from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.core.names import FitChoice
+from ernie_vil_ft.core.prompts import ClassPrompts, name_from_label
 from ernie_vil_ft.files.json_files import read_versioned_json, write_json
 from ernie_vil_ft.formats.image_settings import fit_called
 from ernie_vil_ft.formats.results.common import SkippedFile, warned
@@ -19,7 +19,8 @@ from ernie_vil_ft.formats.results.dataset import ClassSummary, DatasetSummary, S
 MANIFEST_NAME = "manifest.json"
 FINDINGS_NAME = "findings.csv"
 FORMAT = "ernie-ft-dataset"
-FORMAT_VERSION = 2
+# Version 3 added the groups, `fit` "auto", `class_names`, `may_train_on_valid` and the corrections' hashes.
+FORMAT_VERSION = 3
 SPLITS = ("train", "valid", "test")
 SHARD_NAME = re.compile(r"(train|valid|test)-\d{5}-of-\d{5}\.arrow")
 _SPLIT_ALIASES = {
@@ -72,6 +73,8 @@ class AppliedCorrection:
     image_id: str
     action: str
     label: str | None
+    # Of the picture that it was applied to. Empty before version 3.
+    image_hash: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -89,9 +92,14 @@ class Manifest:
     skipped: tuple[Skipped, ...]
     ignored: dict[str, int]
     warnings: tuple[Message, ...]
-    fit: Fit = "crop"
+    fit: FitChoice = "auto"
     # The source never changes, so the next audit has to carry these on.
     corrections: tuple[AppliedCorrection, ...] = ()
+    # The names that the user gave, by label.
+    class_names: dict[str, str] = field(default_factory=dict)
+    # Nobody asked for the validation split, so a run that cross-validates may train on it too.
+    may_train_on_valid: bool = False
+    has_groups: bool = True
 
     @property
     def shards(self) -> list[Shard]:
@@ -128,7 +136,10 @@ class Manifest:
                 skipped=tuple(map(_skipped_from_json, content["skipped"])),
                 ignored=dict(content["ignored"]),
                 warnings=_warnings_from_json(content),
-                fit=fit_called(content.get("fit", "crop")),
+                fit="auto" if content.get("fit") == "auto" else fit_called(content.get("fit", "crop")),
+                class_names=_class_names_from_json(content),
+                may_train_on_valid=bool(content.get("may_train_on_valid", "valid" in content["held_out"])),
+                has_groups=bool(content.get("has_groups")),
                 corrections=tuple(AppliedCorrection(**line) for line in content.get("corrections", ())),
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -163,6 +174,13 @@ class Manifest:
 def class_summary(entry: ClassPrompts) -> ClassSummary:
     """A class as a result shows it."""
     return ClassSummary(label=entry.label, name=entry.name, prompts=list(entry.prompts))
+
+
+def _class_names_from_json(content: dict[str, Any]) -> dict[str, str]:
+    if "class_names" in content:
+        return dict(content["class_names"])
+    classes = map(ClassPrompts.from_json, content["classes"])
+    return {entry.label: entry.name for entry in classes if entry.name != name_from_label(entry.label)}
 
 
 def _stored_text(text: str) -> Message:

@@ -41,7 +41,8 @@ def run_audit(options: AuditOptions, observer: Observer) -> AuditResult:
         splits = _open_splits(dataset)
     with diagnostics.collecting():
         # As `train` would see the pictures, so that the two share cached vectors too.
-        encoding = EncoderOptions(options.device, batch=options.batch_size, fit=splits[0].fit if splits else None)
+        fit = splits[0].fit if splits and splits[0].fit != "auto" else None
+        encoding = EncoderOptions(options.device, batch=options.batch_size, fit=fit)
         model = LoadedModel(describe_model(options.model), encoding, observer)
     with diagnostics.collecting():
         require_writable_folder(output, "-o")

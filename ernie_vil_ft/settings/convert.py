@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
 from ernie_vil_ft.core.messages import message
-from ernie_vil_ft.core.names import Fit
+from ernie_vil_ft.core.names import FitChoice
 from ernie_vil_ft.core.prompts import DEFAULT_TEMPLATES
 from ernie_vil_ft.files.reading import is_encoding
 from ernie_vil_ft.settings.defaults import DEFAULT_FRAMES
@@ -73,14 +73,19 @@ class ConvertSettings:
         OneOf(Duplicates), "Which copies stay on one side of a split: near or exact.", "near"
     )
     image_size: int | None = setting(_stored_side, 'Stored shorter side in pixels, or "original".', 256)
-    fit: Fit = setting(OneOf(Fit), "How a picture becomes square: crop or pad.", "crop")
+    fit: FitChoice = setting(
+        OneOf(FitChoice), "How a picture becomes square: crop, pad, or auto for what the data needs.", "auto"
+    )
     valid_fraction: float | None = setting(
-        below_one, f"Share of each class to validate on: {DEFAULT_VALID_FRACTION} if the source has no splits, else 0."
+        below_one, f"Share of each class to validate on: {DEFAULT_VALID_FRACTION} unless the source has its own."
     )
     test_fraction: float = setting(below_one, "Share of each class to test on.", 0.0)
     template: tuple[str, ...] = setting(texts, "Caption with {} for the class name; repeatable.", DEFAULT_TEMPLATES)
     class_names: str | None = _reading(path, "File that maps folders to names: folder,name rows or a JSON object.")
     corrections: str | None = setting(path, "CSV of image_id,action,label to apply, as audit.html saves it.")
+    reset: bool = setting(
+        boolean, "Forget the corrections, names, templates, fit and splits of the earlier dataset.", False
+    )
     skip_empty_classes: bool = setting(boolean, "Leave out classes with no training image.", False)
     max_skipped: float = _reading(share, "Largest share of unusable files to accept.", DEFAULT_MAX_SKIPPED)
     workers: int | None = setting(integer(0, 256), "Decoding threads: one a core if left out.")

@@ -33,11 +33,12 @@ class ConvertKeywords(ReadingKeywords, total=False):
     video_timeout: float | None
     duplicates: Literal["near", "exact"] | None
     image_size: int | Literal["original"] | None
-    fit: Literal["crop", "pad"] | None
+    fit: Literal["auto", "crop", "pad"] | None
     valid_fraction: float | str | None
     test_fraction: float | str | None
     template: str | Sequence[str] | None
     corrections: PathLike | None
+    reset: bool | None
     skip_empty_classes: bool | None
     workers: int | None
     dry_run: bool | None

@@ -32,13 +32,13 @@ def load_for_tuning(plan: Plan, diagnostics: Diagnostics) -> PaddleEncoder:
     if not settings.test_only and not plan.checkpoint:
         encoder = _able_to_read(plan, encoder, captions)
     encoder.batch = settings.per_device_eval_batch_size
-    if encoder.images.fit == "pad" and plan.train.fit != "pad":
+    if encoder.images.fit == "pad" and plan.train.fit == "crop":
         diagnostics.warning(
             "model-fit-changes",
             "The base model was trained on padded pictures, and this dataset is cropped. "
             "To keep padding, convert again with --fit pad.",
         )
-    encoder.images = replace(encoder.images, fit=plan.train.fit)
+    encoder.images = replace(encoder.images, fit=encoder.images.fit if plan.train.fit == "auto" else plan.train.fit)
     prepare_for_tuning(encoder.network, settings)
     check_captions(encoder, list(captions), plan.train.classes, diagnostics)
     return encoder

@@ -6,7 +6,7 @@ import pytest
 
 from ernie_vil_ft import train
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.data import shard_reader
+from ernie_vil_ft.data import dataset
 from ernie_vil_ft.jobs.inspect import run_inspect
 from support import edit_json, make_classes, open_split, posix_only, refused, run, upstream_rows, write_upstream
 
@@ -45,7 +45,7 @@ def test_damage_is_found_by_inspect_and_before_training(data, damage, words):
 
 
 def test_large_shards_are_checksummed_after_the_quick_checks(data, monkeypatch):
-    monkeypatch.setattr(shard_reader, "QUICK_CHECK_BYTES", 0)
+    monkeypatch.setattr(dataset, "QUICK_CHECK_BYTES", 0)
     flip_a_bit(data / SHARD)
     assert train(model="tiny", dry_run=True)["planned_steps"]
     assert "checksum" in refused(train, model="tiny")
