@@ -101,7 +101,7 @@ def convert_source(path: PathOrTables, output: Path, given: dict[str, Any], obse
 
         copies_of = _group_copies(rows, settings)
         copies = [copies_of[row.image_hash] for row in rows]
-        is_named = bool(getattr(settings, "group_column", None))
+        is_named = bool(settings.group_column)
         rows = group_rows(rows, copies, to_keep.groups, is_named, has_folders=listing.kind == "classes")
         rows = assign_splits(rows, plan.fractions, to_keep.splits_to_keep(plan.fractions))
 
@@ -120,7 +120,7 @@ def convert_source(path: PathOrTables, output: Path, given: dict[str, Any], obse
         warn_of_gaps(splits, listing.given_splits, plan.fractions, diagnostics)
         warn_of_seen_pictures(rows, earlier, diagnostics)
         issues = find_copies(rows, [copies_of[row.image_hash] for row in rows], diagnostics)
-        issues += find_small_classes(rows, diagnostics)
+        issues += find_small_classes(_as_trained(rows, plan, settings), diagnostics)
         issues += find_damage(rows, diagnostics)
         manifest = _finish(splits, issues, plan, source)
     return Conversion(
@@ -150,6 +150,7 @@ def convert_for_evaluation(
         listing = reading.listing
         rows = [row.with_split("test") for row in _stage(listing, source, observer)]
         diagnostics.raise_problems()
+        rows = group_rows(rows, [row.image_hash for row in rows], {}, False, has_folders=listing.kind == "classes")
         _warn_of_unscored(listing, rows, diagnostics)
         issues = find_copies(rows, [row.image_hash for row in rows], diagnostics)
         issues += find_damage(rows, diagnostics)
@@ -211,6 +212,17 @@ def _group_copies(rows: Sequence[Staged], settings: ConvertSettings) -> dict[str
     return dict(zip(hashes, copy_groups(hashes, perceptual_hashes)))
 
 
+def _may_train_on_valid(plan: _Plan, settings: ConvertSettings) -> bool:
+    return "valid" in plan.fractions and settings.valid_fraction is None
+
+
+def _as_trained(rows: Sequence[Staged], plan: _Plan, settings: ConvertSettings) -> Sequence[Staged]:
+    """The rows with the splits that a run which cross-validates gives them."""
+    if not _may_train_on_valid(plan, settings):
+        return rows
+    return [row.with_split("train") if row.record.split == "valid" else row for row in rows]
+
+
 def _prompts(reading: Reading) -> Prompts:
     return {entry.label: entry.prompts for entry in reading.classes}
 
@@ -252,7 +264,7 @@ def _finish(splits: Mapping[str, SplitContents], issues: Sequence[DataIssue], pl
         fit=settings.fit,
         corrections=tuple(plan.corrections.values()),
         class_names=given_names(plan.reading.classes, listing.class_names),
-        may_train_on_valid="valid" in plan.fractions and settings.valid_fraction is None,
+        may_train_on_valid=_may_train_on_valid(plan, settings),
     )
     if not settings.dry_run:
         draft = source.workspace.begin()

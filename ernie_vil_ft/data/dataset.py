@@ -219,7 +219,7 @@ def open_shards(folder: DataFolder, manifest: Manifest, name: str) -> Split:
         source=manifest.source,
         fit=manifest.fit,
         may_be_trained_on=name == "valid" and manifest.may_train_on_valid,
-        was_held_out=name in manifest.held_out and manifest.has_groups,
+        was_held_out=name in manifest.held_out,
     )
 
 

@@ -6,12 +6,18 @@ Ward's clustering of those puts most of them together.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+
+from ernie_vil_ft.core.parallel import map_ahead
+from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.system.hardware import available_cores
 
 # About how many photos people take of one thing. Smaller groups leave a burst on both sides of a split.
 PHOTOS_A_GROUP = 8
@@ -48,6 +54,25 @@ def look_of(pictures: Sequence[Image.Image]) -> bytes:
     return np.round(255 * np.concatenate([colours, layout + 0.5])).astype(np.uint8).tobytes()
 
 
+def with_groups(split: Split) -> Split:
+    """The split, in which alike photos are groups if its dataset has none: upstream's, or one before version 3."""
+    by_label = defaultdict(list)
+    for row, sample in enumerate(split.samples):
+        if not sample.group:
+            by_label[sample.label].append(row)
+    if not by_label:
+        return split
+    samples = list(split.samples)
+    for label, rows in by_label.items():
+        content = b"".join(map_ahead(lambda row: look_of(split.samples[row].pictures()), rows, available_cores()))
+        looks = np.frombuffer(content, np.uint8).reshape(len(rows), -1)
+        for cluster in look_alike_clusters(looks, np.ones(len(rows)), is_class=label is not None):
+            group = min(samples[rows[member]].image_hash for member in cluster)
+            for member in cluster:
+                samples[rows[member]] = samples[rows[member]]._replace(group=group)
+    return replace(split, samples=samples)
+
+
 def look_alike_clusters(looks: NDArray[Any], photos: NDArray[Any], is_class: bool) -> list[NDArray[np.intp]]:
     """The rows of each cluster. A row of `looks` stands for that many of `photos`, which belong together already."""
     from scipy.cluster.hierarchy import fcluster, linkage
@@ -69,7 +94,7 @@ def look_alike_clusters(looks: NDArray[Any], photos: NDArray[Any], is_class: boo
 
 
 def _blocks(looks: NDArray[Any], rows: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
-    """Halve the rows along the line between two far ones, which leaves alike ones together, until each part is small."""
+    """Halve the rows along the line between two far ones, which keeps alike ones together, until parts are small."""
     if len(rows) <= _MAX_BLOCK:
         yield rows
         return

@@ -19,12 +19,15 @@ from PIL import Image
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.names import FitChoice
+from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.formats.manifest import Shard
 from ernie_vil_ft.formats.run_record import FINGERPRINT_DIGITS
+from ernie_vil_ft.media.copies import SIGNATURE_BYTES, signature_of
 from ernie_vil_ft.media.decode import decode_for_model
 from ernie_vil_ft.media.unreadable import UnreadableMedia
 from ernie_vil_ft.settings.defaults import DEFAULT_FRAMES
+from ernie_vil_ft.system.hardware import available_cores
 
 
 class Sample(NamedTuple):
@@ -105,7 +108,7 @@ class Split:
     source: str = ""
     # How a model that trains on it makes a picture square.
     fit: FitChoice = "auto"
-    # Whether `convert` held it out as whole groups, and whether it did so unasked.
+    # Whether `convert` held it out, and whether it did so unasked.
     was_held_out: bool = False
     may_be_trained_on: bool = False
 
@@ -121,6 +124,12 @@ class Split:
     def groups(self) -> NDArray[np.intp]:
         """The number of each sample's group. Where the dataset has no groups, each picture is one."""
         return np.unique([sample.group or sample.image_hash for sample in self.samples], return_inverse=True)[1]
+
+    @cached_property
+    def signatures(self) -> NDArray[np.uint8]:
+        """A row for each sample, by which its copies are known. Each picture is decoded for it."""
+        signatures = map_ahead(lambda sample: signature_of(sample.pictures()), self.samples, available_cores())
+        return np.frombuffer(b"".join(signatures), np.uint8).reshape(len(self), SIGNATURE_BYTES)
 
     @cached_property
     def captions(self) -> list[str]:

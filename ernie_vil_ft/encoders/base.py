@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Callable
 
 import numpy as np
@@ -45,6 +45,8 @@ class Encoder(ABC):
         self.embed_dim = embed_dim
         self.padding_token = padding
         self.unknown_token = unknown
+        # The head: the classes that need no text tower.
+        self.class_vectors: Mapping[ClassPrompts, Vectors] = {}
         self._cached_tokens: dict[str, list[int]] = {}
         self._tokenizer_lock = threading.Lock()
 
@@ -96,7 +98,13 @@ class Encoder(ABC):
         return self._padded([self.tokens(text) for text in texts])
 
     def embed_classes(self, classes: Sequence[ClassPrompts]) -> Vectors:
-        """A unit vector for each class: the mean of its prompts."""
+        """A vector for each class: the head's, or else that of its prompts."""
+        others = [image_class for image_class in classes if image_class not in self.class_vectors]
+        vectors = {**self.class_vectors, **dict(zip(others, self.embed_prompts(others) if others else ()))}
+        return np.stack([vectors[image_class] for image_class in classes])
+
+    def embed_prompts(self, classes: Sequence[ClassPrompts]) -> Vectors:
+        """A unit vector for each class from the text tower: the mean of its prompts."""
         prompts: list[str] = []
         starts = []
         for image_class in classes:
@@ -151,6 +159,7 @@ class EncoderInFront(Encoder):
         self.inner = inner
         self.precision = inner.precision
         self.warnings = inner.warnings
+        self.class_vectors = inner.class_vectors
 
     @property
     def logit_scale(self) -> float:
@@ -161,9 +170,6 @@ class EncoderInFront(Encoder):
 
     def embed_texts(self, texts: Sequence[str]) -> Vectors:
         return self.inner.embed_texts(texts)
-
-    def embed_classes(self, classes: Sequence[ClassPrompts]) -> Vectors:
-        return self.inner.embed_classes(classes)
 
     def _tokenize(self, text: str) -> list[int]:
         return self.inner.all_tokens(text)

@@ -15,7 +15,6 @@ from tokenizers import Tokenizer
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.names import TowerName
 from ernie_vil_ft.core.parallel import batched
-from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.formats.export_folder import CLASS_VECTORS, TOKENIZER, ExportFolder
@@ -45,9 +44,8 @@ class ExportedEncoder(Encoder):
         self._towers: dict[TowerName, Tower] = {}
         self._loading = threading.Lock()
         self._tokenizer = Tokenizer.from_file(str(export.verified(TOKENIZER)))
-        self._class_vectors: dict[ClassPrompts, Vectors] = {}
         if export.classes:
-            self._class_vectors = dict(zip(export.classes, np.load(export.verified(CLASS_VECTORS))))
+            self.class_vectors = dict(zip(export.classes, np.load(export.verified(CLASS_VECTORS))))
 
     @property
     def logit_scale(self) -> float:
@@ -68,11 +66,6 @@ class ExportedEncoder(Encoder):
                 path=self._export.path,
             )
         return self._by_length(texts, lambda batches: map(self._tower("text"), batches))
-
-    def embed_classes(self, classes: Sequence[ClassPrompts]) -> Vectors:
-        if not all(image_class in self._class_vectors for image_class in classes):
-            return super().embed_classes(classes)
-        return np.stack([self._class_vectors[image_class] for image_class in classes])
 
     def _tokenize(self, text: str) -> list[int]:
         # The library takes no lone surrogate, and the stock tokenizer drops them.

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.messages import counted, message, some
+from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.prompts import ClassPrompts, as_trained
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Split
@@ -75,7 +75,7 @@ def evaluate_model(
     chose_checkpoint = _was_validated_on(model, benchmark.split, diagnostics)
     own = ModelScores.of(model, benchmark, diagnostics)
     unseen = own.evaluation.without(own.is_seen)
-    result = cast(EvaluationResult, {**own.evaluation.scores, "seen_in_training": own.seen_count})
+    result = cast(EvaluationResult, {**(unseen or own.evaluation).scores, "seen_in_training": own.seen_count})
     if own.seen_count:
         result["unseen"] = unseen.scores if unseen else None
     if benchmark.gallery:
@@ -107,12 +107,11 @@ def _compare_with(
             labels=some(untrained),
         )
     other = ModelScores.of(baseline, benchmark, diagnostics)
-    result = BaselineResult(
-        model=baseline.name, scores=other.evaluation.scores, seen_in_training=other.seen_count, verdict=None
-    )
     is_seen = own.is_seen | other.is_seen
     own_part = own.evaluation.without(is_seen)
     other_part = other.evaluation.without(is_seen)
+    scores = (other_part or other.evaluation).scores
+    result = BaselineResult(model=baseline.name, scores=scores, seen_in_training=other.seen_count, verdict=None)
     if is_seen.any():
         result["unseen"] = other_part.scores if other_part else None
     if own_part and other_part:
@@ -124,7 +123,7 @@ def _was_validated_on(model: LoadedModel, split: Split, diagnostics: Diagnostics
     """Whether this split chose the model's checkpoint. If only some of its images did, that is a warning."""
     record = model.description.record
     if record and record.valid_fingerprint == split.fingerprint() and split.name != "test":
-        return record.settings.load_best_model_at_end
+        return record.settings.load_best_model_at_end and record.settings.max_steps != 0
     ids = content_ids(split.samples)
     only_validated_on = np.isin(ids, model.description.seen.validation) & ~np.isin(ids, model.description.seen.training)
     if split.name == "valid" and only_validated_on.all():
@@ -155,12 +154,29 @@ def _seen_samples(model: LoadedModel, split: Split, diagnostics: Diagnostics) ->
         if model.description.trust is None:
             return None
 
-    if is_seen.any():
+    answers = model.description.trust.answers if model.description.trust else None
+    if is_seen.all():
+        expected: Message | str = ""
+        if answers:
+            expected = message(
+                "held-out-accuracy",
+                " On held-out photos it was right {share:.1%} of the time.",
+                share=answers.is_right.mean(),
+            )
+        diagnostics.warning(
+            "all-images-seen-in-training",
+            "{model} was trained on all these {total:,} images, so their scores show memory, and are too high.{expected} "
+            "Evaluate on new photos.",
+            model=model.name,
+            total=len(split),
+            expected=expected,
+        )
+    elif is_seen.any():
         ids = [sample.image_id for sample, seen in zip(split.samples, is_seen) if seen]
         diagnostics.warning(
             "images-seen-in-training",
-            "{model} was trained on {count:,} of these {total:,} images, such as {ids}. Scores that include them are "
-            "too high: judge it by those of the unseen images, or evaluate on new photos.",
+            "{model} was trained on {count:,} of these {total:,} images, or on copies of them, such as {ids}. "
+            "The scores leave them out.",
             model=model.name,
             count=len(ids),
             total=len(split),

@@ -1,74 +1,206 @@
-"""Calibrates a finished model: its temperature, its answers on held-out images, and which photos it knows."""
+"""Finishes a model: its head, its temperature, its answers on held-out photos, and which photos it knows."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Callable
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ernie_vil_ft.core.messages import message
+from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.parallel import evenly_spaced
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
-from ernie_vil_ft.data.split import Sample, Split
-from ernie_vil_ft.evaluation.seen import trained_on
-from ernie_vil_ft.formats.trust_file import SeenImages, TrainingProfile, Trust
-from ernie_vil_ft.tasks.registry import tasks_of
-from ernie_vil_ft.tasks.task import Calibration
-from ernie_vil_ft.tasks.unknown import MAX_PHOTOS, NO_CLASS, balanced_sample, fit_profile
+from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.encoders.base import Encoder
+from ernie_vil_ft.encoders.cache import picture_key
+from ernie_vil_ft.formats.head_file import ClassStatistics, Head, Mixture
+from ernie_vil_ft.formats.trust_file import ClassProfile, HeldOutAnswers
+from ernie_vil_ft.inference.encoding import Decodable, embed_all
+from ernie_vil_ft.media.preprocess import crop_to, random_views
+from ernie_vil_ft.tasks.classes import CLASSES, classifier_of
+from ernie_vil_ft.tasks.cross_validation import (
+    HeldOut,
+    HeldOutHead,
+    LabelledVectors,
+    choose_weights,
+    cross_validate,
+    joined,
+    score_with,
+)
+from ernie_vil_ft.tasks.discriminant import class_vectors
 
 if TYPE_CHECKING:
     from ernie_vil_ft.model.encoder import PaddleEncoder
 
-# It bounds the time that calibrating takes, and the size of what is stored.
-_MAX_HELD_OUT = 10_000
+_MIN_HELD_OUT_GROUPS = 3
+# It bounds the size of what is stored.
+_MAX_ANSWERS = 10_000
+# Where the image tower has to run again for the statistics, they are taken from this many photos, or a few a class.
+_MAX_PHOTOS_TO_ENCODE = 4096
+_MIN_PHOTOS_A_CLASS = 8
+# Crops help most where there are few images, so their number does not grow with the data.
+_MAX_FRAMES_CROPPED = 512
+_MAX_CROPS_AN_IMAGE = 4
 
-Embed = Callable[[Sequence[Sample]], Vectors]
 
+@dataclass(frozen=True)
+class Encoded:
+    """A split with its vectors, and after those the vectors of crops, each of the sample that `crop_rows` names.
 
-def calibrate(
-    encoder: PaddleEncoder,
-    classes: Sequence[ClassPrompts],
-    seen: SeenImages,
-    train: Split,
-    valid: Split | None,
-    embed: Embed,
-) -> Trust:
-    """Set the logit scale of a model of `classes`, and return what is stored beside it.
-
-    `embed` encodes samples with the final weights. Validation images that the model or an ancestor was trained on are
-    left out.
+    `is_unseen` tells the samples that no weight was trained on, which alone can show how the model does.
     """
-    unseen: list[Sample] = []
-    if valid:
-        unseen = [sample for sample, is_seen in zip(valid.samples, trained_on(seen, valid)) if not is_seen]
-    held_out = replace(valid or train, samples=evenly_spaced(unseen, _MAX_HELD_OUT))
-    vectors = embed(held_out.samples) if held_out else np.empty((0, encoder.embed_dim), np.float32)
-    profile = _profile(train, classes, vectors, embed)
-    calibration = _calibration(encoder, classes, held_out, vectors)
+
+    split: Split
+    vectors: Vectors
+    is_unseen: NDArray[np.bool_]
+    crop_rows: Sequence[int] = ()
+
+    def labelled(self, classes: Sequence[ClassPrompts]) -> LabelledVectors:
+        """A row for each vector. One of no class has -1, and with no `classes` all are of class 0."""
+        numbers: dict[str | None, int] = {image_class.label: number for number, image_class in enumerate(classes)}
+        labels = np.array([numbers.get(label, -1 if classes else 0) for label in self.split.labels], np.int64)
+        rows = [*range(len(self.split)), *self.crop_rows]
+        may_test = np.concatenate([self.is_unseen, np.zeros(len(self.crop_rows), bool)])
+        return LabelledVectors(self.vectors, labels[rows], self.split.groups[rows], may_test)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The training photos' statistics, and how those do on photos that had no part in them.
+
+    `crossed` are the training photos, whose `rows` are the split's, and `held_out` adds the validation photos. Unless
+    `is_honest`, too few were unseen, and both are photos that the weights know.
+    """
+
+    statistics: ClassStatistics
+    photos: NDArray[Any]
+    crossed: HeldOut
+    held_out: HeldOut
+    is_honest: bool
+
+    @classmethod
+    def of(cls, classes: Sequence[ClassPrompts], train: Encoded, valid: Encoded | None) -> Evidence:
+        """Cross-validate on `train`, and score the unseen photos of `valid`."""
+        class_count = max(1, len(classes))
+        everything = train.labelled(classes)
+        rows = np.flatnonzero(everything.labels >= 0)
+        images = everything.select(rows)
+        is_photo = rows < len(train.split)
+        statistics = images.statistics(class_count)
+        crossed = cross_validate(images, class_count)
+        held_out = crossed
+        if valid:
+            more = valid.labelled(classes)
+            more = replace(more, groups=more.groups + len(train.split)).select(more.may_test & (more.labels >= 0))
+            held_out = joined([crossed, score_with(statistics, more)])
+        is_honest = len(np.unique(held_out.images.groups)) >= _MIN_HELD_OUT_GROUPS
+        if not is_honest:
+            crossed = held_out = cross_validate(replace(images, may_test=is_photo), class_count)
+        photos = np.bincount(images.labels[is_photo], minlength=class_count)
+        return cls(statistics, photos, replace(crossed, rows=rows[crossed.rows]), held_out, is_honest)
+
+    def profile(self) -> ClassProfile | None:
+        """What tells unknown photos, if there are enough photos to set its thresholds."""
+        return self.held_out.profile(self.statistics) if len(self.held_out) >= _MIN_HELD_OUT_GROUPS else None
+
+
+def sample_for_statistics(split: Split, limit: int | None = _MAX_PHOTOS_TO_ENCODE) -> list[int]:
+    """The rows of each distinct picture, or of `limit` random ones from each class in turn."""
+    # A mixture of datasets may repeat its samples.
+    distinct = np.array(
+        list({(sample.image_hash, sample.label): row for row, sample in enumerate(split.samples)}.values())
+    )
+    if limit is None:
+        return sorted(distinct.tolist())
+    shuffled = np.random.default_rng(0).permutation(distinct)
+    _, labels = np.unique([str(split.labels[row]) for row in shuffled], return_inverse=True)
+    by_class = np.argsort(labels, kind="stable")
+    turns = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    count = max(limit, _MIN_PHOTOS_A_CLASS * len(split.classes))
+    return sorted(shuffled[by_class][np.argsort(turns, kind="stable")[:count]].tolist())
+
+
+def with_crops(encoded: Encoded, encoder: Encoder, observer: Observer, of_all: bool) -> Encoded:
+    """Add random crops, which show a discriminant what may change within a class.
+
+    A class of one photo always gets some, or its mean would be that photo's vector. A crop depends on its picture
+    alone, so that the next run finds it in the cache.
+    """
+    split = encoded.split
+    by_content = sorted(range(len(split)), key=lambda row: split.samples[row].image_hash)
+    count = min(int(_MAX_FRAMES_CROPPED / split.mean_frames), _MAX_CROPS_AN_IMAGE * len(split)) if of_all else 0
+    turns = {(by_content[index % len(split)], index // len(split)) for index in range(count)}
+    class_sizes = Counter(split.labels)
+    turns.update(
+        product([row for row in by_content if class_sizes[split.labels[row]] == 1], range(_MAX_CROPS_AN_IMAGE))
+    )
+    if not turns:
+        return encoded
+
+    def read(row_and_turn: tuple[int, int]) -> Decodable:
+        row, turn = row_and_turn
+        sample = split.samples[row]
+        content = [*sample.stored_frames(), f"crop {turn}".encode()]
+        (view,) = random_views(1, "crop", np.random.default_rng(list(picture_key(content))))
+        side = encoder.images.shorter_side
+        return Decodable(content, lambda: [crop_to(view, picture, encoder.images) for picture in sample.pictures(side)])
+
+    crops = sorted(turns)
+    vectors = embed_all(encoder, crops, read, message("progress-crops", "Cropping").text, observer)
+    return replace(encoded, vectors=np.concatenate([encoded.vectors, vectors]), crop_rows=[row for row, _ in crops])
+
+
+def fit_head(encoder: PaddleEncoder, classes: Sequence[ClassPrompts], evidence: Evidence, use_priors: bool) -> Head:
+    """The calibrated discriminant, mixed with the model's class vectors if `use_priors` and if that pays.
+
+    Vectors that were trained on these classes are no priors: a class that is added later would have none like them.
+    """
+    priors = encoder.embed_classes(classes)
+    prior_weight, weight = choose_weights(evidence.held_out, priors if use_priors and evidence.is_honest else None)
+    mixture = Mixture(weight, prior_weight, priors, encoder.logit_scale, encoder.network.pooler())
+    scale = class_vectors(evidence.statistics, mixture).scale
+    answers = None
+    if evidence.is_honest:
+        head, cosines = held_out_head(classes, evidence.held_out, mixture, scale)
+        images = evidence.held_out.images
+        calibration = CLASSES.calibrate(head, cosines, images.labels[:, None].tolist(), images.groups)
+        if calibration:
+            factor = calibration.logit_scale / scale
+            mixture = replace(mixture, weight=factor * weight, prior_weight=factor * prior_weight)
+            answers = thinned(calibration.answers)
+    vectors = class_vectors(evidence.statistics, mixture).vectors
+    return Head(vectors, evidence.photos, evidence.statistics, mixture, answers)
+
+
+def held_out_head(
+    classes: Sequence[ClassPrompts], held_out: HeldOut, mixture: Mixture, scale: float = 1.0
+) -> tuple[HeldOutHead, Vectors]:
+    """A head, and what to give it for image vectors, so that it answers each photo as the fit without its group does."""
+    logits = held_out.mixed(mixture.priors, mixture.prior_weight, mixture.weight)
+    head = HeldOutHead([known.label for known in classes], [known.name for known in classes], mixture.priors, scale)
+    return head, logits / scale
+
+
+def calibrate_as_it_is(
+    encoder: PaddleEncoder, classes: Sequence[ClassPrompts], images: LabelledVectors
+) -> HeldOutAnswers | None:
+    """Set the logit scale of the model's own class vectors, on those of `images` that may test. Returns its answers."""
+    images = images.select(images.may_test & (images.labels >= 0))
+    calibration = CLASSES.calibrate(
+        classifier_of(encoder, classes), images.vectors, images.labels[:, None].tolist(), images.groups
+    )
     if calibration is None:
-        return Trust(seen, profile=profile)
+        return None
     encoder.set_logit_scale(calibration.logit_scale)
-    return Trust(seen, calibration.answers, profile)
+    return thinned(calibration.answers)
 
 
-def _calibration(
-    encoder: PaddleEncoder, classes: Sequence[ClassPrompts], held_out: Split, vectors: Vectors
-) -> Calibration | None:
-    if not classes or not held_out.has_labels:
-        return None
-    task = tasks_of(held_out)[0]
-    head = task.head(encoder, held_out, classes)
-    return task.calibrate(head, vectors, task.targets(held_out, head))
-
-
-def _profile(train: Split, classes: Sequence[ClassPrompts], held_out: Vectors, embed: Embed) -> TrainingProfile | None:
-    # A mixture of datasets may repeat its samples, and a copy would pass for a near neighbour.
-    distinct = list({sample.image_hash: sample for sample in train.samples}.values())
-    if len(distinct) < 3:
-        return None
-    numbers: dict[str | None, int] = {image_class.label: number for number, image_class in enumerate(classes)}
-    labels = np.array([numbers.get(sample.label, NO_CLASS) for sample in distinct], np.int64)
-    rows = balanced_sample(labels, MAX_PHOTOS)
-    return fit_profile(embed([distinct[row] for row in rows]), labels[rows], held_out)
+def thinned(answers: HeldOutAnswers) -> HeldOutAnswers:
+    """At most _MAX_ANSWERS of them."""
+    return answers.select(np.array(evenly_spaced(range(len(answers.groups)), _MAX_ANSWERS)))

@@ -36,7 +36,9 @@ def examples_of(evaluation: Evaluation, classes: Sequence[ClassPrompts]) -> Exam
     predictions = evaluation.outcomes[evaluation.task].predictions
     if predictions:
         examples["mistakes"] = _mistakes(split, classes, predictions)
-        examples["precision_curve"] = PrecisionCurve.of(predictions.confidence, predictions.is_right).points()
+        examples["precision_curve"] = PrecisionCurve.of(
+            predictions.confidence, predictions.is_right, split.groups[predictions.rows]
+        ).points()
     if CAPTIONS in evaluation.heads:
         head = evaluation.heads[CAPTIONS]
         # Spread evenly over the captions, and not chosen by how well they do.

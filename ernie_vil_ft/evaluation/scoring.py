@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.evaluation.verdict import compare, verdict_text
-from ernie_vil_ft.formats.results.scores import Scores, Verdict
+from ernie_vil_ft.evaluation.verdict import WEAK_ACCURACY, compare, verdict_text
+from ernie_vil_ft.formats.results.scores import Method, Scores, Verdict
 from ernie_vil_ft.tasks.classifier import Classifier
 from ernie_vil_ft.tasks.registry import tasks_of
 from ernie_vil_ft.tasks.task import Outcome, Task, TextEncoder
@@ -74,18 +74,30 @@ class Evaluation:
         return replace(Evaluation.of(rest, self.images, heads), samples=int((~left_out).sum()))
 
     def verdict_against(
-        self, baseline: Mapping[str, ArrayLike], metric: str | None = None, chose_checkpoint: bool = False
+        self,
+        baseline: Mapping[str, ArrayLike],
+        metric: str | None = None,
+        chose_checkpoint: bool = False,
+        method: Method | None = None,
     ) -> Verdict:
         """Compare with another model's `per_sample_scores`. A `metric` that has none gives way to the task's own."""
-        if metric is None or metric not in self.per_sample_scores:
-            metric = self.task.metric
+        task = next((task for task in self.outcomes if task.metric == metric), self.task)
+        outcome = self.outcomes[task]
+        groups = self.split.groups[outcome.rows]
+        found = self.task.found_shares(self.scores)
+        weakest_first = sorted(found, key=found.__getitem__)
         verdict: Verdict = {
             "split": self.split.name,
-            "metric": metric,
-            **compare(baseline[metric], self.per_sample_scores[metric]),
+            "metric": task.metric,
+            **compare(baseline[task.metric], outcome.per_sample, groups),
+            "groups": len(np.unique(groups)),
             "chose_checkpoint": chose_checkpoint,
+            "weak_classes": [label for label in weakest_first if found[label] < WEAK_ACCURACY],
+            "never_found": [label for label in weakest_first if not found[label]],
             "text": "",
         }
+        if method:
+            verdict["method"] = method
         verdict["text"] = verdict_text(verdict)
         return verdict
 

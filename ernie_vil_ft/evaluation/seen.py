@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.formats.trust_file import SeenImages
+from ernie_vil_ft.media.copies import SIGNATURE_BYTES, has_copy_among
 
 _HEX_DIGITS = 16
 
@@ -37,19 +38,25 @@ def seen_after_run(ancestor: SeenImages, train: Split, valid: Split | None) -> S
         training=content_ids(train.samples),
         validation=content_ids(valid.samples if valid else []),
         is_complete=True,
+        signatures=train.signatures,
     )
     return seen_by_either(ancestor, run)
 
 
 def seen_by_either(first: SeenImages, second: SeenImages) -> SeenImages:
     """The images that either model has met."""
+    signatures = np.concatenate([seen.signatures.reshape(-1, SIGNATURE_BYTES) for seen in (first, second)])
     return SeenImages(
         training=np.union1d(first.training, second.training),
         validation=np.union1d(first.validation, second.validation),
         is_complete=first.is_complete and second.is_complete,
+        signatures=np.unique(signatures, axis=0),
     )
 
 
 def trained_on(seen: SeenImages, split: Split) -> NDArray[np.bool_]:
-    """Whether the model was trained on each sample of `split`."""
-    return np.isin(content_ids(split.samples), seen.training)
+    """Whether the model was trained on each sample of `split`, or on a copy of it."""
+    is_seen = np.isin(content_ids(split.samples), seen.training)
+    if len(seen.signatures) and not is_seen.all():
+        is_seen |= has_copy_among(split.signatures, seen.signatures)
+    return is_seen

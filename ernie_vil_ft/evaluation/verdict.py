@@ -3,33 +3,40 @@
 from __future__ import annotations
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ernie_vil_ft.core.language import Language, speaking
-from ernie_vil_ft.core.messages import Message, localized, message, phrase
+from ernie_vil_ft.core.messages import Message, localized, message, phrase, some
 from ernie_vil_ft.formats.results.scores import Comparison, Verdict
 from ernie_vil_ft.tasks.registry import METRICS
+
+# A class that is found less often than this is weak.
+WEAK_ACCURACY = 0.8
 
 _Z_95 = 1.959964
 
 _SPLIT_TITLES = {"train": phrase("training"), "valid": phrase("validation"), "test": phrase("test")}
 
 
-def compare(baseline: ArrayLike, tuned: ArrayLike) -> Comparison:
-    """Compare two models' scores for every sample, such as 1 for right and 0 for wrong.
+def compare(baseline: ArrayLike, tuned: ArrayLike, groups: NDArray[Any]) -> Comparison:
+    """Compare two models' scores for every sample, such as 1 for right and 0 for wrong. `groups` numbers their groups.
 
-    The 95% interval is Agresti and Min's for paired proportions: a normal one, after adding half a sample to each of
-    the four outcomes. A plain or bootstrap interval has no width when all of a few samples move alike.
+    The 95% interval is Agresti and Min's for paired proportions: a normal one, after adding half a group to each of
+    the four outcomes. A plain or bootstrap interval has no width when all of a few samples move alike. The variance is
+    that between groups, since the photos of one move together.
     """
     before = np.asarray(baseline, dtype=np.float64)
     after = np.asarray(tuned, dtype=np.float64)
     changes = after - before
-    padded_count = len(changes) + 2
+    _, groups = np.unique(groups, return_inverse=True)
+    group_size = len(changes) / (groups.max() + 1)
+    padded_count = len(changes) + 2 * group_size
     center = changes.sum() / padded_count
-    margin = _Z_95 * math.sqrt(np.square(changes).sum() + 1 - padded_count * center**2) / padded_count
+    squares = np.square(np.bincount(groups, weights=changes - center)).sum() + group_size**2 * (1 + 2 * center**2)
+    margin = _Z_95 * math.sqrt(squares) / padded_count
     low = max(-1.0, float(center - margin))
     high = min(1.0, float(center + margin))
     return Comparison(
@@ -66,6 +73,8 @@ def verdict_text(verdict: Verdict | None, language: Language | None = None) -> s
 
 def verdict_headline(verdict: Verdict) -> Message:
     """The verdict's first sentence, which has no figures."""
+    if verdict["outcome"] == "better" and verdict.get("never_found"):
+        return message("verdict-better-with-gaps", "The model got better overall, but not for every class.")
     if verdict["outcome"] == "better":
         return message("verdict-better", "The model got better.")
     if verdict["outcome"] == "worse":
@@ -96,10 +105,46 @@ def _verdict_message(verdict: Verdict | None) -> Message:
         low=low,
         high=high,
     )
-    if not verdict["chose_checkpoint"]:
-        return figures
+    sentences = [figures]
+    if verdict.get("never_found"):
+        labels = some(verdict["never_found"], limit=10)
+        sentences.append(message("verdict-never-found", "It never finds these classes: {labels}.", labels=labels))
+    if verdict["chose_checkpoint"]:
+        sentences.append(
+            message(
+                "verdict-chose-checkpoint",
+                "The validation split also chose the checkpoint, which flatters it: a test split would not.",
+            )
+        )
+    if "method" in verdict:
+        sentences.append(method_line(verdict))
+    return message("verdict-sentences", "{sentences}", sentences=some(sentences, len(sentences), separator="\n"))
+
+
+def method_line(verdict: Verdict) -> Message:
+    """How a run's score was obtained, and what it cannot show."""
+    groups = verdict["groups"]
+    methods = {
+        "cross-validation": message(
+            "method-cross-validation",
+            "Each photo was scored by a fit that had not seen its group ({groups:,} groups of photos that belong together).",
+            groups=groups,
+        ),
+        "held-out-groups": message(
+            "method-held-out-groups",
+            "The score is from {groups:,} groups of photos that belong together, held out whole.",
+            groups=groups,
+        ),
+        "given-split": message(
+            "method-given-split", "The score is from the data's own split, less any copies of training photos."
+        ),
+        "random-split": message(
+            "method-random-split",
+            "This dataset was split photo by photo, which flatters the score: convert it again to hold out whole groups.",
+        ),
+    }
     return message(
-        "verdict-on-validation",
-        "{verdict} The validation split also chose the checkpoint, which flatters it: a test split would not.",
-        verdict=figures,
+        "method-and-limit",
+        "{method} Only fresh photos can show how it does with a new camera or in a new shop.",
+        method=methods[verdict["method"]],
     )

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import yaml
+from numpy.typing import NDArray
 
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import Text, message, phrase, some
@@ -16,15 +18,24 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.dataset import find_dataset, verify_fully
-from ernie_vil_ft.data.split import Sample, Split
+from ernie_vil_ft.data.look_alike import with_groups
+from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.data.upstream_arrow import with_known_classes
 from ernie_vil_ft.encoders.base import Encoder
-from ernie_vil_ft.evaluation.calibration import calibrate
+from ernie_vil_ft.evaluation.calibration import (
+    Encoded,
+    Evidence,
+    calibrate_as_it_is,
+    fit_head,
+    sample_for_statistics,
+    with_crops,
+)
 from ernie_vil_ft.evaluation.scoring import score_split
 from ernie_vil_ft.evaluation.seen import seen_by_either, trained_on
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import writing_folder
 from ernie_vil_ft.formats.blend_record import blend_files, write_blend_record
+from ernie_vil_ft.formats.head_file import Head, write_head
 from ernie_vil_ft.formats.model_folder import CONFIG, VOCABULARY, ModelFolder
 from ernie_vil_ft.formats.model_shape import towers_of
 from ernie_vil_ft.formats.results.common import warned
@@ -52,6 +63,7 @@ class ScoredSplit:
 
     split: Split
     classes: tuple[ClassPrompts, ...]
+    is_seen: NDArray[np.bool_]
     images: Vectors | None = None
 
     def score(self, encoder: Encoder, observer: Observer, images_differ: bool) -> BlendScore:
@@ -59,9 +71,10 @@ class ScoredSplit:
             title = message("progress-evaluating", "Evaluating").text
             self.images = embed_samples(encoder, self.split.samples, title, observer, use_cache=not images_differ)
         evaluation = score_split(encoder, self.split, self.images, self.classes)
+        evaluation = evaluation.without(self.is_seen) or evaluation
         metric = evaluation.task.metric
         return BlendScore(
-            metric=metric, score=evaluation.outcomes[evaluation.task].scores[metric], samples=len(self.split)
+            metric=metric, score=evaluation.outcomes[evaluation.task].scores[metric], samples=evaluation.samples
         )
 
 
@@ -96,6 +109,7 @@ def write_blend(plan: BlendPlan, output: Path, diagnostics: Diagnostics) -> Blen
     check_base_weights(tuned, plan.base, blender, plan.was_base_named, diagnostics)
     diagnostics.report_warnings(tuned.observer.warn)
 
+    encoder.class_vectors = {}  # The mixed text tower answers.
     rows = []
     if plan.validation or plan.general:
         for ratio in plan.ratios:
@@ -113,8 +127,9 @@ def write_blend(plan: BlendPlan, output: Path, diagnostics: Diagnostics) -> Blen
 
     seen = seen_by_either(tuned.description.seen, plan.base.description.seen)
     trust = replace(tuned.description.trust or Trust(seen), seen=seen)
-    if chosen < 1 and blender.changed and (trust.answers or trust.profile):
-        trust = _calibrate_again(plan, encoder, trust, blender.images_differ, diagnostics)
+    head = tuned.fetch_folder().head
+    if chosen < 1 and blender.changed:
+        trust, head = _calibrate_again(plan, encoder, trust, head, blender.images_differ, diagnostics)
     diagnostics.report_warnings(tuned.observer.warn)
 
     record = BlendRecord(
@@ -123,6 +138,8 @@ def write_blend(plan: BlendPlan, output: Path, diagnostics: Diagnostics) -> Blen
     with writing_folder(output, CONFIG, lambda: replaceable_files(output, [tuned.name, plan.base.name])) as draft:
         save_encoder(encoder, tuned.description.record, draft, for_taskflow=True)
         write_trust(draft, trust)
+        if head:
+            write_head(draft, head)
         write_blend_record(draft, record)
     return {"output_dir": str(output), **record, **warned(diagnostics.warnings)}
 
@@ -143,33 +160,51 @@ def replaceable_files(output: Path, sources: Sequence[str]) -> list[str]:
 
 
 def _calibrate_again(
-    plan: BlendPlan, mixed: PaddleEncoder, tuned: Trust, images_differ: bool, diagnostics: Diagnostics
-) -> Trust:
-    """Mixing outdates the calibration. Without the dataset of the run, only what still holds is kept."""
-    seen = tuned.seen
-    splits = _training_splits(plan.tuned, plan.data, seen)
-    if splits is None:
-        if images_differ:
-            diagnostics.warning(
-                "blend-loses-familiarity",
-                "The blend is not calibrated, and cannot tell unknown photos or take --min-precision. To keep all "
-                "that, pass the folder of the dataset that the model was trained on as --data.",
-            )
-            return Trust(seen)
-        if tuned.answers is not None:
-            diagnostics.warning(
-                "blend-loses-calibration",
-                "The blend is not calibrated, and cannot take --min-precision. To keep both, pass the folder of the "
-                "dataset that the model was trained on as --data.",
-            )
-        return Trust(seen, profile=tuned.profile)
+    plan: BlendPlan,
+    mixed: PaddleEncoder,
+    tuned: Trust,
+    head: Head | None,
+    images_differ: bool,
+    diagnostics: Diagnostics,
+) -> tuple[Trust, Head | None]:
+    """Mixing outdates the calibration and, if it changes the image tower, the statistics. What it can, it renews."""
+    classes = plan.tuned.description.classes
+    observer = plan.tuned.observer
 
-    def embed(samples: Sequence[Sample]) -> Vectors:
+    def encode(split: Split, is_unseen: NDArray[np.bool_]) -> Encoded:
         title = message("blend-progress-calibrating", "Calibrating").text
-        return embed_samples(mixed, samples, title, plan.tuned.observer, use_cache=not images_differ)
+        return Encoded(
+            with_groups(split), embed_samples(mixed, split.samples, title, observer, not images_differ), is_unseen
+        )
 
-    train, valid = splits
-    return calibrate(mixed, plan.tuned.description.classes, seen, train, valid, embed)
+    splits = _training_splits(plan.tuned, plan.data, tuned.seen) if tuned.answers or tuned.profile else None
+    valid = None
+    if splits and splits[1]:
+        valid = encode(splits[1], ~trained_on(tuned.seen, splits[1]))
+    profile = None if images_differ else tuned.profile
+    head = replace(head, vectors=mixed.embed_classes(classes)) if head and not images_differ else None
+    if splits and images_differ:
+        sample = splits[0].select(sample_for_statistics(splits[0]))
+        train = with_crops(encode(sample, np.zeros(len(sample), bool)), mixed, observer, of_all=False)
+        evidence = Evidence.of(classes, train, valid)
+        profile = evidence.profile()
+        if len(classes) >= 2:
+            head = replace(fit_head(mixed, classes, evidence, use_priors=False), vectors=mixed.embed_classes(classes))
+    answers = calibrate_as_it_is(mixed, classes, valid.labelled(classes)) if valid and classes else None
+
+    if tuned.profile and not profile:
+        diagnostics.warning(
+            "blend-loses-familiarity",
+            "The blend is not calibrated, and cannot tell unknown photos or take --min-precision. To keep all "
+            "that, pass the folder of the dataset that the model was trained on as --data.",
+        )
+    elif tuned.answers and not answers:
+        diagnostics.warning(
+            "blend-loses-calibration",
+            "The blend is not calibrated, and cannot take --min-precision. To keep both, pass as --data a dataset "
+            "whose validation images the model was not trained on.",
+        )
+    return Trust(tuned.seen, answers, profile), head
 
 
 def _training_splits(tuned: LoadedModel, data: Path | None, seen: SeenImages) -> tuple[Split, Split | None] | None:

@@ -16,6 +16,7 @@ from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.files.json_files import read_json_object
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.files.snapshot import Snapshot
+from ernie_vil_ft.formats.head_file import HEAD, Head, read_head
 from ernie_vil_ft.formats.image_settings import ImageSettings, read_image_settings
 from ernie_vil_ft.formats.model_shape import require_valid_shape, tower_config, towers_of
 from ernie_vil_ft.formats.run_record import RECORD_NAME, RunRecord
@@ -45,6 +46,7 @@ class ModelFolder:
     images: ImageSettings
     record: RunRecord | None
     trust: Trust | None
+    head: Head | None
     snapshot: Snapshot
 
     @property
@@ -75,7 +77,7 @@ class ModelFolder:
 def open_model_folder(path: Path) -> ModelFolder:
     """Check a model folder. Raises InputError with everything that is missing or damaged."""
     # Absolute, since the weights may be read after the working folder has changed.
-    snapshot = Snapshot.of(path.absolute(), (*MODEL_FILES, TRUST))
+    snapshot = Snapshot.of(path.absolute(), (*MODEL_FILES, TRUST, HEAD))
     with snapshot.unchanged():
         return _read_folder(path, snapshot)
 
@@ -92,7 +94,6 @@ def _read_folder(path: Path, snapshot: Snapshot) -> ModelFolder:
     config: dict[str, Any] = {}
     images = ImageSettings()
     record = None
-    trust = None
     if CONFIG not in missing:
         with diagnostics.collecting():
             config = _read_config(path / CONFIG)
@@ -108,13 +109,14 @@ def _read_folder(path: Path, snapshot: Snapshot) -> ModelFolder:
             _check_image_side(path / PREPROCESSOR, images, config)
     with diagnostics.collecting():
         record = RunRecord.read(path)
-    with diagnostics.collecting():
-        trust = read_trust(path)
     for name in TOKENIZER_FILES:
         if (path / name).exists():
             with diagnostics.collecting():
                 read_json_object(path / name, COPY_AGAIN)
     diagnostics.raise_problems()
+    embed_dim = tower_config(config, "text").get("hidden_size", 768)
+    trust = read_trust(path, embed_dim)
+    head = read_head(path, len(record.classes), embed_dim) if record else None
     return ModelFolder(
         path=snapshot.folder,
         config=config,
@@ -122,6 +124,7 @@ def _read_folder(path: Path, snapshot: Snapshot) -> ModelFolder:
         images=images,
         record=record,
         trust=trust,
+        head=head,
         snapshot=snapshot,
     )
 

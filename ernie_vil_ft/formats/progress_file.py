@@ -53,6 +53,8 @@ class BaselineState:
     base_per_sample_scores: dict[str, list[float]] = field(default_factory=dict)
     # Whether those leave out the images that were trained on. A file without this key kept them in.
     leaves_out_seen: bool = False
+    # And their copies too, likewise.
+    leaves_out_copies: bool = False
 
 
 @dataclass

@@ -18,6 +18,7 @@ from ernie_vil_ft.files.drafts import replacing_file
 from ernie_vil_ft.files.json_files import read_versioned_json, write_json
 from ernie_vil_ft.files.publish import READY
 from ernie_vil_ft.files.walk import is_clutter
+from ernie_vil_ft.formats.head_file import HEAD
 from ernie_vil_ft.formats.model_folder import MODEL_FILES
 from ernie_vil_ft.formats.run_record import RECORD_NAME
 from ernie_vil_ft.formats.trust_file import TRUST
@@ -37,7 +38,7 @@ BEST_WEIGHTS = "best.safetensors"
 UNMERGED_WEIGHTS = "lora.safetensors"
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
 _BLEND = "blend.json"
-_RUN_FILES = (*MODEL_FILES, TRAINER_STATE, RESULTS, RECIPE, METRICS, REPORT, EXAMPLES, MODEL_CARD, TRUST)
+_RUN_FILES = (*MODEL_FILES, TRAINER_STATE, RESULTS, RECIPE, METRICS, REPORT, EXAMPLES, MODEL_CARD, TRUST, HEAD)
 _CHECKPOINT_FILES = (*MODEL_FILES, TRAINER_STATE, RECIPE, OPTIMIZER, PROGRESS, BEST_WEIGHTS, UNMERGED_WEIGHTS, TRUST)
 _LEDGER_FORMAT = "ernie-ft-run-files"
 _LEDGER_VERSION = 1
@@ -142,7 +143,7 @@ def _files_without_ledger(output: Path) -> list[str]:
     """A blend has no ledger, and a model of version 1 may lack one. Its record shows what was written beside it."""
     names: list[str] = []
     if (output / RECORD_NAME).is_file():
-        names += [*MODEL_FILES, TRUST, _BLEND]
+        names += [*MODEL_FILES, TRUST, HEAD, _BLEND]
         if (output / RESULTS).is_file() and (output / RECIPE).is_file():
             names += _RUN_FILES
     if any((checkpoint / RECORD_NAME).is_file() for checkpoint in checkpoints_in(output)):

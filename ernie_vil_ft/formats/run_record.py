@@ -16,7 +16,8 @@ from ernie_vil_ft.settings.train import TrainSettings
 
 RECORD_NAME = "ernie_ft.json"
 FORMAT = "ernie-ft-model"
-FORMAT_VERSION = 1
+# Version 2 added `updated_from`, and may have a head.npz that the text tower does not reproduce.
+FORMAT_VERSION = 2
 # Of each split's fingerprint, as a record keeps it.
 FINGERPRINT_DIGITS = 32
 # The default `max_seq_len` of records that have no `cut_by_default`.
@@ -40,6 +41,8 @@ class RunRecord:
     base_fingerprint: str | None = None
     # Whether `max_seq_len` is a default that nobody chose. It then binds only the run itself, when it resumes.
     cut_by_default: bool = False
+    # The fingerprints of the models that `update` made this one from. They give the same image vectors.
+    updated_from: tuple[str, ...] = ()
 
     def write(self, folder: Path) -> None:
         """Write the record into a model folder."""
@@ -68,6 +71,7 @@ class RunRecord:
                 from_tiny=content["from_tiny"],
                 processes=int(content["processes"]),
                 valid_fingerprint=_valid_fingerprint(content),
+                updated_from=tuple(content.get("updated_from", ())),
                 base_fingerprint=content.get("base_fingerprint"),
                 cut_by_default=content.get("cut_by_default", content["settings"].get("max_seq_len") == _DEFAULT_CUT),
             )

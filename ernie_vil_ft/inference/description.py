@@ -74,7 +74,9 @@ def describe_model(name: str, flag: str = "--model") -> ModelDescription:
         export = ExportFolder.read(path)
         with export.snapshot.unchanged():
             export.require_whole()
-            return _as_trained(ModelDescription(name, flag, os.path.abspath(name), export), export, read_trust(path))
+            return _as_trained(
+                ModelDescription(name, flag, os.path.abspath(name), export), export, read_trust(path, export.embed_dim)
+            )
     source = find_model(name, flag)
     if source.is_tiny:
         raise input_error(

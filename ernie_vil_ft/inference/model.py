@@ -7,7 +7,7 @@ import gc
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Callable
 
 from ernie_vil_ft.core.errors import Diagnostics
@@ -25,7 +25,7 @@ from ernie_vil_ft.inference.opening import EncoderOptions, open_encoder
 from ernie_vil_ft.system.installation import require_paddle
 from ernie_vil_ft.tasks.classes import classifier_of
 from ernie_vil_ft.tasks.classifier import Classifier
-from ernie_vil_ft.tasks.unknown import familiarity
+from ernie_vil_ft.tasks.unknown import familiarity_by
 
 # A client sends the same labels with photo after photo.
 _CLASSIFIERS_KEPT = 16
@@ -93,6 +93,7 @@ class LoadedModel:
     ) -> None:
         """The warnings of `encoder` alone, for a caller that has opened a copy of its own."""
         diagnostics.add_warnings([*self._warnings, *encoder.warnings])
+        classes = [image_class for image_class in classes if image_class not in encoder.class_vectors]
         prompts = [prompt for image_class in classes for prompt in image_class.prompts]
         check_captions(encoder, captions or prompts, classes, diagnostics)
         diagnostics.report_warnings(self.observer.warn)
@@ -126,9 +127,12 @@ class LoadedModel:
     def _new_classifier(self, classes: tuple[ClassPrompts, ...]) -> Classifier:
         classifier = classifier_of(self._opened(), classes)
         trust = self.description.trust
-        if trust is None or trust.profile is None:
-            return classifier
-        return replace(classifier, familiarity=partial(familiarity, trust.profile))
+        if trust and trust.profile:
+            classifier = replace(classifier, familiarity=familiarity_by(trust.profile))
+        if trust and trust.answers:
+            unchecked = [self.description.classes[number].label for number in trust.answers.unchecked]
+            classifier = replace(classifier, unchecked=unchecked)
+        return classifier
 
 
 def load_model(

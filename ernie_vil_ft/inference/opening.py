@@ -87,6 +87,8 @@ def open_on_paddle(folder: ModelFolder, device: str, text_length: int | None = N
     with folder.snapshot.unchanged(), computing_on(device):
         encoder = load_encoder(folder, diagnostics, text_length)
     encoder.warnings = diagnostics.warnings
+    if folder.record and folder.head:
+        encoder.class_vectors = dict(zip(folder.record.classes, folder.head.vectors))
     return encoder
 
 

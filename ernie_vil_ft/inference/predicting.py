@@ -14,7 +14,7 @@ from ernie_vil_ft.formats.results.predictions import Prediction, PredictResult
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import PictureSource
 from ernie_vil_ft.inference.reader import MediaReader, nothing_read, with_names
-from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE, PrecisionCurve, images_needed
+from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE, PrecisionCurve, groups_needed
 
 
 def predict(
@@ -99,8 +99,8 @@ def acceptance_threshold(
         diagnostics.error(
             "model-without-calibration",
             "--min-precision needs the model's answers on validation images, and {model} has none stored.",
-            detail="They are stored at the end of a run that validates on {minimum} or more labelled images. "
-            "Checkpoints, and models that an earlier ernie-ft trained, lack them.",
+            detail="They are stored at the end of a run that holds out {minimum} or more labelled images. "
+            "A checkpoint lacks them.",
             fix="leave it out, or use the output folder of a new run.",
             model=model.name,
             minimum=MIN_IMAGES_TO_CALIBRATE,
@@ -115,18 +115,18 @@ def acceptance_threshold(
         return math.inf
 
     answers = model.description.trust.answers
-    curve = PrecisionCurve.of(answers.confidence, answers.is_right)
+    curve = PrecisionCurve.of(answers.confidence, answers.is_right, answers.groups)
     threshold = curve.threshold_for(min_precision)
     if threshold is None:
         diagnostics.warning(
             "precision-not-promised",
-            "A precision of {asked:g} cannot be promised, so no answer is accepted. The model's {images:,} validation "
-            "images support at most {best:.2f}, and {asked:g} takes {needed:,} or more with no mistake among them. "
-            "Ask for less, or train with a larger validation split.",
+            "A precision of {asked:g} cannot be promised, so no answer is accepted. The model's {groups:,} groups of "
+            "held-out images support at most {best:.2f}, and {asked:g} takes {needed:,} or more with no mistake among "
+            "them. Ask for less, or train with more photos from other times and places.",
             asked=min_precision,
-            images=len(answers.confidence),
+            groups=int(curve.groups[-1]),
             best=int(100 * curve.lower_bounds().max()) / 100,
-            needed=images_needed(min_precision),
+            needed=groups_needed(min_precision),
         )
         return math.inf
     return threshold

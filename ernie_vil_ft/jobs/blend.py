@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.evaluation.seen import trained_on
 from ernie_vil_ft.evaluation.splits import open_split, prepare_split
 from ernie_vil_ft.exporting.blend import BlendPlan, ScoredSplit, open_base, replaceable_files, write_blend
 from ernie_vil_ft.formats.results.export import BlendResult
@@ -79,5 +80,15 @@ def _open_scored_split(
     if data is not None:
         with diagnostics.collecting():
             split, classes = prepare_split(model, open_split(data, None, diagnostics, flag), diagnostics)
-            return ScoredSplit(split, classes)
+            is_seen = trained_on(model.description.seen, split)
+            if is_seen.all():
+                diagnostics.warning(
+                    "blend-on-seen-images",
+                    "{model} was trained on the images of {flag} {data}, so their scores show memory, and favour a "
+                    "high ratio. Pass a dataset of new photos.",
+                    model=model.name,
+                    flag=flag,
+                    data=data,
+                )
+            return ScoredSplit(split, classes, is_seen)
     return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable
 
@@ -27,6 +27,22 @@ class Splits:
     train: Split | None
     valid: Split | None
     test: Split | None
+    # Whether they were opened with no problem, so that a missing one is really missing.
+    is_sound: bool = False
+
+    def for_cross_validation(self) -> Splits:
+        """Where nobody asked for the validation split, it joins the training split: each photo both tests and trains."""
+        train = self.train
+        valid = self.valid
+        if not train or not valid or not valid.may_be_trained_on or not {*valid.classes} <= {*train.classes}:
+            return self
+        whole = replace(
+            train,
+            samples=train.samples + valid.samples,
+            checksums=train.checksums + valid.checksums,
+            unverified=train.unverified + valid.unverified,
+        )
+        return replace(self, train=whole, valid=None)
 
 
 def data_root_of(settings: TrainSettings) -> str | None:
@@ -56,6 +72,8 @@ def open_data(settings: TrainSettings, diagnostics: Diagnostics) -> Splits:
         return with_known_classes(split, train.classes)
 
     valid = _open_split(for_validation, "valid", with_training_classes, diagnostics)
+    if valid and (settings.val_data or not _offering(for_training, "valid")):
+        valid = replace(valid, may_be_trained_on=False)
     about_test = Diagnostics()
     test = _open_split(for_test, "test", with_training_classes, about_test)
     for problem in about_test.problems:
@@ -71,8 +89,7 @@ def open_data(settings: TrainSettings, diagnostics: Diagnostics) -> Splits:
         _warn_of_overlap(train, valid, message("validation-split", "validation"), diagnostics)
     if test:
         _warn_of_overlap(train, test, message("test-split", "test"), diagnostics)
-    if not valid and len(diagnostics.problems) == known_problems:
-        _check_without_validation(settings, has_test=bool(test), diagnostics=diagnostics)
+    is_sound = len(diagnostics.problems) == known_problems
     if settings.balance_classes and not train.has_labels:
         diagnostics.error(
             "no-classes-to-balance",
@@ -81,7 +98,7 @@ def open_data(settings: TrainSettings, diagnostics: Diagnostics) -> Splits:
             settings=["balance_classes"],
             dataset=train.origin,
         )
-    return Splits(train=train, valid=valid, test=test)
+    return Splits(train=train, valid=valid, test=test, is_sound=is_sound)
 
 
 def _find_datasets(paths: Iterable[str], name: str, diagnostics: Diagnostics) -> list[Dataset]:
@@ -137,7 +154,7 @@ def _warn_of_overlap(train: Split, held_out: Split, name: Message, diagnostics: 
     elif shared:
         diagnostics.warning(
             "held-out-overlaps-training-data",
-            "{shared:,} of {total:,} {split} images are also training images, which flatters the scores: {images}.",
+            "{shared:,} of {total:,} {split} images are also training images, so they count in no score: {images}.",
             shared=len(shared),
             total=len(held_out),
             split=name,
@@ -145,7 +162,8 @@ def _warn_of_overlap(train: Split, held_out: Split, name: Message, diagnostics: 
         )
 
 
-def _check_without_validation(settings: TrainSettings, has_test: bool, diagnostics: Diagnostics) -> None:
+def check_without_validation(settings: TrainSettings, has_test: bool, diagnostics: Diagnostics) -> None:
+    """Record what a run with no validation split cannot do. One with no steps cross-validates."""
     fix = message("add-validation-split", "convert again with --valid-fraction 0.1, or pass --val_data.")
     needs_validation = {
         "test_only": settings.test_only or not settings.do_train,
@@ -165,6 +183,8 @@ def _check_without_validation(settings: TrainSettings, has_test: bool, diagnosti
                 settings=[name],
                 name=name,
             )
+    if settings.max_steps == 0:
+        return
     if has_test:
         diagnostics.warning(
             "no-validation-split",

@@ -1,14 +1,10 @@
-"""Warns of a run that will work, but whose model may not be what the user expects."""
+"""Checks for a run that will work, but whose model may not be what the user expects."""
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from ernie_vil_ft.core.errors import InputError
+from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.text import shell_command
-from ernie_vil_ft.data.dataset import find_dataset
-from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.preflight.plan import Plan
 
 # Below this, one image is worth more than a point, and a score of 0.9 is uncertain by more than six.
@@ -17,9 +13,9 @@ _MIN_VALIDATION_IMAGES = 100
 
 def outcome_warnings(plan: Plan) -> list[Message]:
     """The warnings for a plan that has passed its checks."""
-    if plan.settings.test_only:
+    if plan.settings.test_only or not plan.steps:
         return []
-    return [warning for warning in (_small_validation(plan), _lost_classes(plan)) if warning]
+    return [warning for warning in [_small_validation(plan)] if warning]
 
 
 def _small_validation(plan: Plan) -> Message | None:
@@ -36,53 +32,20 @@ def _small_validation(plan: Plan) -> Message | None:
     )
 
 
-def _lost_classes(plan: Plan) -> Message | None:
-    record = plan.model.folder.record if plan.model.folder else None
-    if record is None or plan.checkpoint:
-        return None
+def check_keeps_classes(plan: Plan, diagnostics: Diagnostics) -> None:
+    """Record a problem if the new model would lack classes that the base model was trained on."""
     kept = {known.label for known in plan.train.classes}
-    lost = [known.label for known in record.classes if known.label not in kept]
-    if not lost:
-        return None
-    earlier_data = _datasets_with(set(lost), record)
-    if earlier_data:
-        advice = message("keep-classes", "To keep them, train on the earlier data too:")
-    else:
-        earlier_data = ["./earlier-data"]
-        advice = message(
-            "keep-classes-after-converting",
-            "To keep them, convert the earlier photos with -o ./earlier-data, and train on both:",
-        )
-    return message(
-        "classes-lost",
-        "{model} knows {count} that this data lacks: {labels}. The new model will not have them, and will give their "
-        "photos another label. {advice} {command}",
+    lost = [known.label for known in plan.base_classes if known.label not in kept]
+    if not lost or plan.settings.drop_missing_classes:
+        return
+    diagnostics.error(
+        "classes-would-be-lost",
+        "{model} knows {count} that this data lacks: {labels}. The new model would give their photos another label.",
+        fix="to add these photos to what it knows: {command}\n"
+        "Or name the earlier dataset in --train_data too, or forget those classes with --drop_missing_classes.",
+        settings=["model_name_or_path"],
         model=plan.model.name,
         count=counted(len(lost), "class"),
         labels=some(lost, 20),
-        advice=advice,
-        command=_command_with(earlier_data, plan),
+        command=shell_command("ernie-ft", "update", plan.train.origin, "--model", plan.model.name),
     )
-
-
-def _datasets_with(labels: set[str], record: RunRecord) -> list[str]:
-    """The datasets that a model was trained on, as far as they are still there. Empty unless they have the labels."""
-    paths = record.settings.train_data or (record.settings.data_root,)
-    found = []
-    missing = set(labels)
-    for path in filter(None, paths):
-        try:
-            classes = find_dataset(Path(path), "--train_data").open("train").classes
-        except InputError:
-            continue  # Moved or deleted since. The advice then is to convert it again.
-        offered = missing & {known.label for known in classes}
-        if offered:
-            found.append(path)
-            missing -= offered
-    return [] if missing else found
-
-
-def _command_with(earlier_data: list[str], plan: Plan) -> str:
-    new_data = plan.settings.train_data or [plan.settings.data_root]
-    words = ["--model", plan.model.name, "--train_data", *earlier_data, *new_data, "--output_dir", f"{plan.output}-all"]
-    return shell_command("ernie-ft", "train", *words)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Callable
 
 import numpy as np
 
 from ernie_vil_ft.core.messages import Message
+from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.sampler import BatchSampler, positive_mask
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.formats.results.common import warned
@@ -38,8 +40,6 @@ class Plan:
     checkpoint: Path | None
     ranks: Ranks
     costs: Costs
-    # Whether the data has a test split that this run leaves alone.
-    has_unused_test: bool = False
     warnings: tuple[Message, ...] = ()
 
     @property
@@ -51,6 +51,18 @@ class Plan:
     def splits(self) -> list[Split]:
         """The splits that the run reads."""
         return [split for split in (self.train, self.valid, self.test) if split]
+
+    @property
+    def base_classes(self) -> tuple[ClassPrompts, ...]:
+        """The classes that the base model was trained on, if ernie-ft trained it."""
+        record = self.model.folder.record if self.model.folder else None
+        return record.classes if record else ()
+
+    def with_splits(self, change: Callable[[Split], Split]) -> Plan:
+        """This plan with each split changed."""
+        valid = change(self.valid) if self.valid else None
+        test = change(self.test) if self.test else None
+        return replace(self, train=change(self.train), valid=valid, test=test)
 
     @property
     def micro_batch(self) -> int:

@@ -21,13 +21,15 @@ def plan_lines(plan: Plan) -> dict[str, str]:
         (phrase("Model"), _model(plan)),
         (phrase("Device"), _device(plan.settings)),
         (phrase("Training data"), _training_data(plan)),
-        (phrase("Validation"), _validation(plan.valid)),
+        (phrase("Validation"), _validation(plan)),
     ]
     test = _test(plan)
     if test:
         rows.append((phrase("Test"), test))
     rows.append((phrase("Tune"), _tune(plan)))
-    if not plan.settings.test_only:
+    if plan.settings.test_only:
+        return {heading: _text_of(value) for heading, value in rows}
+    if plan.steps:
         rows += [
             (phrase("Trainable"), _trainable(plan)),
             (phrase("Batch"), _batch(plan)),
@@ -36,12 +38,13 @@ def plan_lines(plan: Plan) -> dict[str, str]:
             (phrase("Learning rate"), _learning_rate(plan.settings)),
             (phrase("Keep"), _keep(plan)),
             (phrase("Memory"), _memory(plan)),
-            (phrase("Disk"), _disk(plan)),
-            (phrase("Output"), _output(plan)),
         ]
-        encoding = _encoding(plan)
-        if encoding:
-            rows.append((phrase("Encoding"), encoding))
+    else:
+        rows.append((phrase("Steps"), message("plan-no-steps", "none: the classes are fitted in closed form")))
+    rows += [(phrase("Disk"), _disk(plan)), (phrase("Output"), _output(plan))]
+    encoding = _encoding(plan)
+    if encoding:
+        rows.append((phrase("Encoding"), encoding))
     return {heading: _text_of(value) for heading, value in rows}
 
 
@@ -75,19 +78,17 @@ def _sizes(split: Split) -> str:
     return _joined([_size(part) for part in split.parts or [split]])
 
 
-def _validation(valid: Split | None) -> Message | str:
-    if valid is None:
+def _validation(plan: Plan) -> Message | str:
+    if plan.valid:
+        return _sizes(plan.valid)
+    if plan.steps:
         return message("plan-no-validation", "none")
-    return _sizes(valid)
+    return message("plan-cross-validation", "cross-validation over groups of photos that belong together")
 
 
 def _test(plan: Plan) -> Message | None:
     if plan.test:
         return message("plan-test-split", "{split}; for the verdict only", split=_sizes(plan.test))
-    if plan.has_unused_test and plan.settings.precision == "int8":
-        return message(
-            "plan-test-skipped", "not evaluated with --precision int8; afterwards, run ernie-ft eval --split test"
-        )
     return None
 
 
@@ -95,7 +96,7 @@ def _encoding(plan: Plan) -> Message | None:
     """That the images are encoded in int8, or that this would save minutes."""
     settings = plan.settings
     if settings.precision == "int8":
-        return message("plan-encodes-int8", "the training images in int8, and the validation images in float32")
+        return message("plan-encodes-int8", "the training images in int8, and the held-out images in float32")
     if settings.device != "cpu" or settings.tunes("image"):
         return None
     frames = len(plan.train) * plan.train.mean_frames

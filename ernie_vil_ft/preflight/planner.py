@@ -18,12 +18,19 @@ from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.hub.names import TINY_NOTICE, ModelSource, find_model
 from ernie_vil_ft.preflight.batch_sizes import check_batch_flags, resolve_batch_sizes
 from ernie_vil_ft.preflight.costs import estimate_costs, memory_of_a_process, towers_for
-from ernie_vil_ft.preflight.data_checks import check_negatives, data_root_of, open_data, resolve_metric
+from ernie_vil_ft.preflight.data_checks import (
+    check_negatives,
+    check_without_validation,
+    data_root_of,
+    open_data,
+    resolve_metric,
+)
 from ernie_vil_ft.preflight.device_checks import check_precision, resolve_device, resolve_ranks
+from ernie_vil_ft.preflight.outcome_checks import check_keeps_classes
 from ernie_vil_ft.preflight.output_checks import check_base_is_spared, check_disk, check_output
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.resuming import check_continues, inherited_settings
-from ernie_vil_ft.preflight.schedule import resolve_schedule
+from ernie_vil_ft.preflight.schedule import resolve_schedule, resolve_steps
 from ernie_vil_ft.preflight.settings_checks import check_flags, check_intervals, check_lowest_rate
 from ernie_vil_ft.preflight.tuning import check_tuned_parts, resolve_text_length, resolve_tune, with_tuning_defaults
 from ernie_vil_ft.settings.defaults import TINY
@@ -91,6 +98,11 @@ def _plan(given: dict[str, Any], diagnostics: Diagnostics) -> Plan:
     settings = replace(settings, device=device, tune=tune, test_only=test_only)
 
     # The settings, before defaults hide which of them were given.
+    settings = resolve_steps(settings, splits.train, diagnostics)
+    if splits.is_sound and not splits.valid:
+        check_without_validation(settings, has_test=bool(splits.test), diagnostics=diagnostics)
+    if settings.max_steps == 0 and not test_only:
+        splits = splits.for_cross_validation()
     check_flags(settings, diagnostics)
     # Not against a checkpoint's sizes, which may have shrunk to fit the data.
     check_batch_flags(asked, ranks.world_size, diagnostics)
@@ -135,22 +147,24 @@ def _plan(given: dict[str, Any], diagnostics: Diagnostics) -> Plan:
     if not start.model:
         raise InputError(diagnostics.problems)
 
-    # The test split would have to be encoded in float32, which is the time that int8 is meant to save.
-    uses_test = not test_only and settings.precision == "float32"
     plan = Plan(
         settings=ResolvedSettings.of(settings),
         tune_reason=tune_reason,
         model=start.model,
         train=splits.train,
         valid=splits.valid,
-        test=splits.test if uses_test else None,
+        test=None if test_only else splits.test,
         sampler=sampler,
         steps=steps,
         checkpoint=start.checkpoint,
         ranks=ranks,
         costs=costs,
-        has_unused_test=bool(splits.test) and not uses_test,
     )
+    if start.checkpoint and start.record and settings.precision == "int8":
+        without_test = replace(plan, test=None)
+        # Before version 2 of the model, such a run left the test split alone, and so has no base scores for it.
+        if without_test.data_fingerprint == start.record.data_fingerprint:
+            plan = without_test
     if not test_only:
         _check_plan(plan, start, memory, diagnostics)
     diagnostics.raise_problems()
@@ -203,6 +217,8 @@ def _sampler(settings: TrainSettings, train: Split) -> BatchSampler:
 
 def _check_plan(plan: Plan, start: _Start, memory: int, diagnostics: Diagnostics) -> None:
     """Check the whole plan against its checkpoint, the disk and the memory."""
+    if not start.checkpoint:
+        check_keeps_classes(plan, diagnostics)
     if start.checkpoint and start.record:
         check_continues(plan, start.record, diagnostics)
     if plan.ranks.is_main and not start.diagnostics.problems:

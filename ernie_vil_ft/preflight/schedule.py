@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import counted
+from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.settings.train import TrainSettings
 
 _WARMUP_SHARE = 0.1
 # The Trainer's own default, which scripts often pass whatever the length of the run.
 _SAVE_STEPS = 500
 _MOST_LOGGING_STEPS = 10
+_NOT_ABOUT_STEPS = {
+    "config", "encoding", "model_name_or_path", "data_root", "train_data", "val_data", "output_dir",
+    "overwrite_output_dir", "resume", "dry_run", "device", "no_cuda", "tune", "align", "precision", "max_seq_len",
+    "per_device_eval_batch_size", "dataloader_num_workers", "seed", "disable_tqdm", "drop_missing_classes",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -29,17 +35,40 @@ _FULL_LENGTH = _Length(steps=150, fewest_epochs=3, most_epochs=10)
 _TINY_LENGTH = _Length(steps=150, fewest_epochs=5, most_epochs=40)
 
 
+def resolve_steps(settings: TrainSettings, train: Split | None, diagnostics: Diagnostics) -> TrainSettings:
+    """Set `max_steps` to 0 where a fit in closed form is all there is to do, and no setting asks for steps.
+
+    With a frozen image tower, steps on the text tower do no better for classes, and cannot be cross-validated.
+    """
+    if train is None:
+        return settings
+    has_enough = train.has_classes_only and len(train) >= 2 * len(train.classes)
+    can_fit = has_enough and not settings.tunes("image") and settings.tunes("text") and settings.align is not False
+    if settings.max_steps == 0 and not can_fit:
+        diagnostics.error(
+            "max-steps-is-zero",
+            "--max_steps 0 gives no step.",
+            detail="A run with no steps needs classes of two or more images on average, and --tune text.",
+            fix="use 1 or more, or leave it out.",
+            settings=["max_steps"],
+        )
+    about_steps = [setting.name for setting in fields(settings) if setting.name not in _NOT_ABOUT_STEPS]
+    if can_fit and not settings.test_only and not any(map(settings.is_set, about_steps)):
+        return replace(settings, max_steps=0)
+    return settings
+
+
 def resolve_schedule(
     settings: TrainSettings, steps_per_epoch: int, is_tiny: bool, diagnostics: Diagnostics
 ) -> tuple[TrainSettings, int]:
     """Fill in all that is counted in steps. Returns the settings, and the number of steps of the run."""
-    if settings.max_steps > 0:
+    if settings.max_steps >= 0:
         epochs = None
         steps = settings.max_steps
     else:
         epochs = settings.num_train_epochs or _default_epochs(settings, steps_per_epoch, is_tiny)
         steps = int(steps_per_epoch * epochs)
-    if steps == 0 and settings.max_steps != 0:
+    if steps == 0 and epochs:
         diagnostics.error(
             "epochs-give-no-step",
             "--num_train_epochs {epochs:g} at {steps} an epoch rounds down to no step.",

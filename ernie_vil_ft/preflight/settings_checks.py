@@ -85,14 +85,7 @@ def _check_upstream_flags(settings: TrainSettings, diagnostics: Diagnostics) -> 
 
 
 def _check_length(settings: TrainSettings, diagnostics: Diagnostics) -> None:
-    if settings.max_steps == 0:
-        diagnostics.error(
-            "max-steps-is-zero",
-            "--max_steps 0 gives no step.",
-            fix="use 1 or more, or leave it out.",
-            settings=["max_steps"],
-        )
-    elif settings.max_steps > 0 and settings.num_train_epochs:
+    if settings.max_steps > 0 and settings.num_train_epochs:
         diagnostics.warning(
             "max-steps-replaces-epochs",
             "--max_steps {steps} replaces --num_train_epochs {epochs:g}.",

@@ -6,7 +6,5 @@ device: cpu
 # The image tower stays frozen and encodes each image once, so a run takes minutes.
 tune: text
 
-# Left out, the learning rate is chosen from how good the base model is, and the batch from the data.
-num_train_epochs: 8
-early_stopping_patience: 3
+# Classes are then fitted in closed form. For captions, the length and the learning rate follow the data.
 seed: 42

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ernie_vil_ft.core.messages import Message, message
+from ernie_vil_ft.evaluation.verdict import WEAK_ACCURACY
 from ernie_vil_ft.formats.results.scores import CoveragePoint, Verdict
 from ernie_vil_ft.report.score_tables import ScoreTables, widest_coverage
 
-# A class that is right less often than this is weak.
-WEAK_ACCURACY = 0.8
 # Below this, it is worth trying for more, or answering only when sure.
 GOOD_ACCURACY = 0.95
 # With fewer images, an accuracy can be off by ten points.

@@ -131,7 +131,7 @@ def _curve(entries: Sequence[Mapping[str, Any]], key: str) -> list[Point]:
 
 def write_evaluation_report(path: Path, result: EvaluationResult, examples: Examples, model: str) -> None:
     """Write the page. Where the model was trained on some of the images, it shows the scores of the others."""
-    scores = result.get("unseen") or result
+    scores = result
     seen = result["seen_in_training"] or 0
     baselines = result.get("baselines", [])
     tables = score_tables(scores, _comparable_scores(baselines, scores))
@@ -149,7 +149,9 @@ def write_evaluation_report(path: Path, result: EvaluationResult, examples: Exam
         baselines=baselines,
         verdict_headline=verdict_headline,
         weak=weak_classes(tables),
-        steps=steps_after_evaluation(result["samples"] - seen, result.get("verdict"), tables, curve),
+        steps=steps_after_evaluation(
+            0 if seen and not result.get("unseen") else result["samples"], result.get("verdict"), tables, curve
+        ),
         names=examples["names"],
         examples=examples,
         coverage_chart=coverage_chart(curve),
@@ -162,7 +164,7 @@ def _comparable_scores(baselines: Sequence[BaselineResult], scores: Scores) -> M
     if not baselines:
         return {}
     first = baselines[0]
-    own = first.get("unseen") or first["scores"]
+    own = first["scores"]
     # The verdict is on the images that neither model has seen, so three equal counts mean the same images.
     if first["verdict"] and own["samples"] == scores["samples"] == first["verdict"]["samples"]:
         return own

@@ -72,6 +72,7 @@ class TrainKeywords(TypedDict, total=False):
     dropout: float | str | None
     patch_dropout: float | str | None
     precision: Literal["float32", "int8"] | None
+    drop_missing_classes: bool | None
     balance_classes: bool | None
     max_seq_len: int | None
     global_batch_size: int | None

@@ -100,6 +100,7 @@ class TrainSettings:
     precision: Precision = setting(
         OneOf(Precision), "int8 encodes the training images faster, on a CPU with a frozen image tower.", "float32"
     )
+    drop_missing_classes: bool = _changeable(boolean, "Forget the classes of --model that the data lacks.", False)
     balance_classes: bool = setting(boolean, "Draw each class equally often.", False)
     max_seq_len: int | None = setting(integer(3), "Tokens in a caption: all that the model holds if left out.")
 
@@ -115,7 +116,7 @@ class TrainSettings:
     layer_decay: float | None = setting(share, "Each block gets this share of the next block's learning rate.")
     min_learning_rate: float = setting(not_negative, "Where a cosine or linear decay ends: 0 if left out.", 0.0)
     num_train_epochs: float | None = _trainer(positive, "Chosen from the size of the data if left out.")
-    max_steps: int = _trainer(integer(-1), "Number of steps, in place of epochs.", -1)
+    max_steps: int = _trainer(integer(-1), "Number of steps, in place of epochs. 0 only fits the head.", -1)
     lr_scheduler_type: Schedule = _trainer(OneOf(Schedule), default="cosine")
     warmup_steps: int | None = _trainer(integer(0), "Steps of warm-up: a tenth of the run if left out.")
     warmup_ratio: float | None = setting(share)

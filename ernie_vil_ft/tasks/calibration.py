@@ -67,28 +67,44 @@ class PrecisionCurve:
     thresholds: NDArray[Any]
     accepted: NDArray[Any]
     right: NDArray[Any]
+    # How many groups the accepted images are from.
+    groups: NDArray[Any]
 
     @classmethod
-    def of(cls, confidence: NDArray[Any], is_right: NDArray[np.bool_]) -> PrecisionCurve:
+    def of(cls, confidence: NDArray[Any], is_right: NDArray[np.bool_], groups: NDArray[Any]) -> PrecisionCurve:
         """Build the curve. Images of equal confidence are accepted together, or not at all."""
         order = np.argsort(-confidence, kind="stable")
         descending = confidence[order]
         ends = np.flatnonzero(np.append(descending[1:] != descending[:-1], True))
-        return cls(thresholds=descending[ends], accepted=ends + 1, right=np.cumsum(is_right[order])[ends])
+        _, first_of_each_group = np.unique(groups[order], return_index=True)
+        return cls(
+            thresholds=descending[ends],
+            accepted=ends + 1,
+            right=np.cumsum(is_right[order])[ends],
+            groups=np.searchsorted(np.sort(first_of_each_group), ends, side="right"),
+        )
 
     def lower_bounds(self) -> NDArray[Any]:
-        """For each threshold, Wilson's one-sided 95% bound on the precision of new images of the same kind."""
-        count = self.accepted.astype(np.float64)
-        precision = self.right / count
+        """For each threshold, Wilson's one-sided 95% bound on the precision of new images of the same kind.
+
+        It counts groups, since the photos of one are right or wrong together.
+        """
+        count = self.groups.astype(np.float64)
+        precision = self.right / self.accepted
         margin = _Z * np.sqrt(precision * (1 - precision) / count + (_Z / (2 * count)) ** 2)
         return (precision + _Z**2 / (2 * count) - margin) / (1 + _Z**2 / count)
 
     def threshold_for(self, min_precision: float) -> float | None:
         """The lowest threshold whose bound reaches `min_precision`, or None if none does."""
-        reaching = np.flatnonzero(self.lower_bounds() >= min_precision)
-        if not len(reaching):
-            return None
-        return float(self.thresholds[reaching[-1]])
+        return next((threshold for bound, threshold in self.promises() if bound >= min_precision), None)
+
+    def promises(self) -> list[tuple[float, float]]:
+        """Each bound with its threshold, from the lowest threshold up, where it beats the bounds of all lower ones."""
+        promises: list[tuple[float, float]] = []
+        for bound, threshold in zip(self.lower_bounds()[::-1].tolist(), self.thresholds[::-1].tolist()):
+            if not promises or bound > promises[-1][0]:
+                promises.append((bound, threshold))
+        return promises
 
     def points(self) -> list[CoveragePoint]:
         """Some evenly spaced points of precision against coverage, for a chart."""
@@ -103,6 +119,6 @@ class PrecisionCurve:
         return points
 
 
-def images_needed(min_precision: float) -> int:
-    """How many held-out images, all right, it takes for the bound to reach `min_precision`."""
+def groups_needed(min_precision: float) -> int:
+    """How many held-out groups, all right, it takes for the bound to reach `min_precision`."""
     return math.ceil(_Z**2 * min_precision / (1 - min_precision))

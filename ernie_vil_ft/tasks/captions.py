@@ -42,7 +42,9 @@ class Captions(Task):
 
     def score(self, head: Classifier, images: Vectors, targets: Targets) -> Outcome:
         scores, per_sample = retrieval_scores(images, head.vectors, targets)
-        return Outcome(scores, per_sample, top1=scores["image_to_text"]["r1"])
+        return Outcome(
+            scores, np.flatnonzero([len(target) for target in targets]), per_sample, top1=scores["image_to_text"]["r1"]
+        )
 
     def narrowed(self, head: Classifier, data: Annotations) -> Classifier | None:
         if len(data.captions) < 2:

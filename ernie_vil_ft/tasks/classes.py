@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ernie_vil_ft.core.messages import phrase
 from ernie_vil_ft.core.parallel import evenly_spaced
@@ -51,22 +53,27 @@ class Classes(Task):
     def score(self, head: Classifier, images: Vectors, targets: Targets) -> Outcome:
         predictions = predict_classes(head, images, targets)
         scores = classification_scores(predictions, head.labels)
-        return Outcome(scores, predictions.is_right.astype(int), scores["accuracy"], predictions)
+        return Outcome(scores, predictions.rows, predictions.is_right.astype(int), scores["accuracy"], predictions)
 
     def score_and_chance(self, scores: Scores, data: Annotations) -> tuple[float, float]:
         # The best guess is the largest class.
         counts = [class_scores["samples"] for class_scores in scores["per_class"].values()]
         return scores["accuracy"], max(counts) / sum(counts)
 
-    def calibrate(self, head: Classifier, images: Vectors, targets: Targets) -> Calibration | None:
+    def found_shares(self, scores: Scores) -> dict[str, float]:
+        return {label: class_scores["accuracy"] for label, class_scores in scores["per_class"].items()}
+
+    def calibrate(
+        self, head: Classifier, images: Vectors, targets: Targets, groups: NDArray[Any]
+    ) -> Calibration | None:
         labelled = [row for row, target in enumerate(targets) if target]
         if len(head.labels) < 2 or len(labelled) < MIN_IMAGES_TO_CALIBRATE:
             return None
         rows = evenly_spaced(labelled, _MAX_COSINES // len(head.labels))
         truth = np.array([targets[row][0] for row in rows])
-        logit_scale = fit_logit_scale(images[rows] @ head.vectors.T, truth)
+        logit_scale = fit_logit_scale(head.logits(images[rows]) / head.logit_scale, truth)
         predictions = predict_classes(replace(head, logit_scale=logit_scale), images, targets)
-        return Calibration(logit_scale, HeldOutAnswers(predictions.confidence, predictions.is_right))
+        return Calibration(logit_scale, answers_of(predictions, groups))
 
 
 CLASSES = Classes()
@@ -79,6 +86,17 @@ def classifier_of(encoder: TextEncoder, classes: Sequence[ClassPrompts]) -> Clas
         names=[known.name for known in classes],
         vectors=encoder.embed_classes(classes),
         logit_scale=encoder.logit_scale,
+    )
+
+
+def answers_of(predictions: Predictions, groups: NDArray[Any]) -> HeldOutAnswers:
+    """What is stored of predictions on held-out images, whose groups are `groups`."""
+    return HeldOutAnswers(
+        confidence=predictions.confidence,
+        is_right=predictions.is_right,
+        groups=groups[predictions.rows].astype(np.int32),
+        truth=predictions.truth.astype(np.int32),
+        predicted=predictions.predicted.astype(np.int32),
     )
 
 

@@ -5,7 +5,7 @@ It needs only NumPy and imports nothing of ours, since an export's predict.py ho
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Callable
 
@@ -21,12 +21,32 @@ def softmax(logits: Floats) -> Floats:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
+def profile_scores(profile: Any, images: Floats) -> Floats:
+    """Two scores for each image, both higher for a familiar one. `profile` has the fields of a ClassProfile.
+
+    The first is the best cosine to a class's direction from the center, which finds a new class among similar ones.
+    The second is minus the distance to the nearest class, which finds unrelated photos.
+    """
+    whitened = (images - profile.center) @ profile.whitening
+    products = whitened @ profile.offsets.T
+    lengths = np.linalg.norm(whitened, axis=1, keepdims=True)
+    class_lengths = np.linalg.norm(profile.offsets, axis=1)
+    cosines = products / np.maximum(lengths * class_lengths, 1e-12)
+    squared_distances = lengths**2 + class_lengths**2 - 2 * products
+    return np.stack([cosines.max(axis=1), -np.sqrt(squared_distances.min(axis=1).clip(0))], axis=1)
+
+
+def familiarity(profile: Any, images: Floats) -> Floats:
+    """How far each image lies above the nearer of the two thresholds, in standard deviations. Below 0 is unknown."""
+    return ((profile_scores(profile, images) - profile.thresholds) / profile.spreads).min(axis=1)
+
+
 @dataclass(frozen=True)
 class Classifier:
-    """Chooses among `labels`, each with its name and its unit vector.
+    """Chooses among `labels`, each with its name and its vector.
 
     `familiarity` scores images against the training photos, and is below 0 for an unknown one. With a
-    `min_probability`, each answer says whether it is accepted.
+    `min_probability`, each answer says whether it is accepted. One of the `unchecked` labels never is.
     """
 
     labels: Sequence[str]
@@ -35,6 +55,7 @@ class Classifier:
     logit_scale: float
     familiarity: Callable[[Floats], Floats] | None = None
     min_probability: float | None = None
+    unchecked: Collection[str] = ()
 
     def logits(self, images: Floats) -> Floats:
         """A row for each image, and a column for each class."""
@@ -52,13 +73,14 @@ class Classifier:
         probabilities = self.probabilities(self.logits(images))
         return [self._answer(row, score, top) for row, score in zip(probabilities, familiarities)]
 
-    def _answer(self, probabilities: Floats, familiarity: float | None, top: int) -> dict[str, Any]:
+    def _answer(self, probabilities: Floats, score: float | None, top: int) -> dict[str, Any]:
         best = [self._scored(index, probabilities) for index in np.argsort(-probabilities, kind="stable")[:top]]
-        is_unknown = None if familiarity is None else familiarity < 0
-        answer = {"top": best, "unknown": is_unknown, "familiarity": familiarity}
+        is_unknown = None if score is None else score < 0
+        answer = {"top": best, "unknown": is_unknown, "familiarity": score}
         if self.min_probability is None:
             return answer
-        return {**answer, "accepted": best[0]["score"] >= self.min_probability and not is_unknown}
+        is_sure = best[0]["score"] >= self.min_probability and best[0]["label"] not in self.unchecked
+        return {**answer, "accepted": is_sure and not is_unknown}
 
     def _scored(self, index: int, probabilities: Floats) -> dict[str, Any]:
         return {"label": self.labels[index], "name": self.names[index], "score": float(probabilities[index])}

@@ -5,177 +5,157 @@ discriminant uses how every image varies within its class, and so does better on
 
 1. Whiten by the covariance within classes, shrunk by Ledoit and Wolf's rule, which needs no setting.
 2. Take each class's direction from the center, at length 1.
-3. Add the base model's own logits. The weights of the two parts are chosen by cross-validation, so the base model
-   counts for much with few photos, and for nothing where it is wrong.
-4. Turn the result into unit vectors that give the same ranking, since a dual encoder has no bias.
+3. Add the base model's own logits, as far as cross-validation finds them of use.
+4. Turn the result into vectors of about unit length that give the same ranking, since a dual encoder has no bias.
+
+It needs only statistics that add up, so classes and photos can be added without the earlier photos.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_vil_ft.core.vectors import l2_normalize
+from ernie_vil_ft.core.vectors import MAX_LOGIT_SCALE, Vectors, l2_normalize, row_chunks
+from ernie_vil_ft.formats.head_file import ClassStatistics, Mixture
 
 Matrix = NDArray[Any]
 
-_FOLDS = 5
-_MAX_HELD_OUT = 2000
-_BASE_SCALES = (12.5, 25, 50, 100, 200, 400, 800)
-_DISCRIMINANT_SCALES = tuple(np.geomspace(0.25, 16, 13))
 # The length of the part of a unit class vector in which the classes differ. The rest is what all texts share. With
 # more, the trained classes would take the photos of any label that is given beside them later.
 _MAX_CLASS_PART = 0.4
-# The base model must lower the held-out loss by this much to be used: smaller gains do not hold on new photos.
-_MIN_GAIN_FROM_BASE = 0.01
 _MIN_SHRINKAGE = 0.01
 
 
 @dataclass(frozen=True)
-class LabelledVectors:
-    """Image vectors with their class numbers. Copies and crops of one picture have the same picture number."""
-
-    vectors: Matrix
-    labels: NDArray[np.int64]
-    pictures: NDArray[np.int64]
-
-    def select(self, rows: NDArray[Any]) -> LabelledVectors:
-        """Some of the rows."""
-        return LabelledVectors(self.vectors[rows], self.labels[rows], self.pictures[rows])
-
-
-@dataclass(frozen=True)
 class ClassVectors:
-    """Unit vectors for the classes, the logit scale to go with them, and what the mean text vector is to become."""
+    """The classes' vectors, the logit scale to go with them, and what the mean text vector is to become."""
 
-    vectors: Matrix
+    vectors: Vectors
     scale: float
     mean_text: Matrix
 
 
-def fit_class_vectors(images: LabelledVectors, base_vectors: Matrix, base_scale: float) -> ClassVectors | None:
-    """Fit new vectors for the classes that have `base_vectors` now. Returns None if those cannot be bettered."""
-    base_weight, discriminant_weight = _cross_validated_weights(images, base_vectors)
-    if not discriminant_weight:
-        return None
-    weights = base_weight * base_vectors + discriminant_weight * discriminant(images, len(base_vectors))
+def statistics_of(vectors: Matrix, labels: NDArray[Any], class_count: int) -> ClassStatistics:
+    """The statistics of vectors with these class numbers."""
+    width = vectors.shape[1]
+    counts = np.bincount(labels, minlength=class_count)
+    sums = np.zeros((class_count, width))
+    np.add.at(sums, labels, vectors)
+    means = sums / np.maximum(counts, 1)[:, None]
+    scatter = np.zeros((width, width))
+    fourth_powers = 0.0
+    for rows in row_chunks(len(vectors), width):
+        deviations = vectors[rows] - means[labels[rows]]
+        scatter += deviations.T @ deviations
+        fourth_powers += float(np.square(np.square(deviations).sum(axis=1)).sum())
+    return ClassStatistics(counts, means, scatter, fourth_powers, len(vectors))
+
+
+def combined(first: ClassStatistics, second: ClassStatistics) -> ClassStatistics:
+    """The statistics of both sets of vectors. They are exact, but for `fourth_powers`, which only sets the shrinkage."""
+    counts = first.counts + second.counts
+    share = second.counts / np.maximum(counts, 1)
+    gaps = second.means - first.means
+    between = gaps * np.sqrt(first.counts * share)[:, None]
+    scatter = first.scatter + second.scatter + between.T @ between
+    # Each part deviates from its own means, which lie nearer than the joint ones.
+    growth = np.trace(scatter) / max(np.trace(first.scatter) + np.trace(second.scatter), 1e-30)
+    return ClassStatistics(
+        counts=counts,
+        means=first.means + share[:, None] * gaps,
+        scatter=scatter,
+        fourth_powers=(first.fourth_powers + second.fourth_powers) * min(float(growth), 1e6) ** 2,
+        samples=first.samples + second.samples,
+    )
+
+
+def covariance_of(statistics: ClassStatistics, min_shrinkage: float = _MIN_SHRINKAGE) -> Matrix:
+    """The covariance within classes, drawn towards a multiple of the identity as far as its noise calls for."""
+    covariance = statistics.scatter / statistics.samples
+    return _shrunk(covariance, max(_shrinkage(statistics), min_shrinkage))
+
+
+def whitening_of(covariance: Matrix) -> Matrix:
+    """The matrix under which vectors of this covariance are uncorrelated, with a variance of 1."""
+    return np.linalg.inv(np.linalg.cholesky(covariance)).T
+
+
+def discriminant(statistics: ClassStatistics) -> Matrix:
+    """A row of weights for each class, whose product with an image vector is its logit. A class with no image has 0."""
+    is_present = statistics.counts > 0
+    center = statistics.means[is_present].mean(axis=0)
+    whitening = whitening_of(covariance_of(statistics))
+    directions = l2_normalize((statistics.means[is_present] - center) @ whitening) @ whitening.T
+    # The logits are to be 0 at the center, and there is no bias to do that.
+    weights = np.zeros(statistics.means.shape)
+    weights[is_present] = directions - np.outer(directions @ center, _constant_direction(statistics, center))
+    return weights
+
+
+def class_vectors(statistics: ClassStatistics, mixture: Mixture) -> ClassVectors:
+    """The mixture's logits as vectors that stand beside the text tower's."""
+    weights = mixture.prior_weight * mixture.priors + mixture.weight * discriminant(statistics)
     weights = weights - weights.mean(axis=0)
     length = np.sqrt(np.square(weights).sum(axis=1).mean())
-    scale = max(base_scale, length / _MAX_CLASS_PART)
+    scale = max(mixture.prior_scale, length / _MAX_CLASS_PART)
 
     # What all texts share must not vary from image to image, or it would decide a search for a class. It keeps its mean
     # cosine to the images, since that level decides how a trained class fares against a label that is given later.
-    mean_text = base_vectors.mean(axis=0)
-    mean_image = images.vectors.mean(axis=0)
-    constant = _constant_direction(images.vectors, mean_image)
+    mean_text = mixture.priors.mean(axis=0)
+    mean_image = _mean(statistics)
+    constant = _constant_direction(statistics, mean_image)
     level = (mean_text @ mean_image) * constant
-    silent = _silent_direction(images.vectors)
+    silent = _silent_direction(statistics)
     silent = l2_normalize(silent - (silent @ mean_image) * constant)
 
     def shared_part(squared_length: float) -> Matrix:
         return level + np.sqrt(max(squared_length - level @ level, 0)) * silent
 
     vectors = _with_equal_lengths(weights / scale, shared_part(1 - (length / scale) ** 2))
+    mean_length = np.linalg.norm(vectors, axis=1).mean()
     return ClassVectors(
-        vectors=l2_normalize(vectors),
-        scale=float(scale * np.linalg.norm(vectors, axis=1).mean()),
+        vectors=(vectors / mean_length).astype(np.float32),
+        scale=min(float(scale * mean_length), MAX_LOGIT_SCALE),
         mean_text=shared_part(mean_text @ mean_text),
     )
 
 
-def discriminant(images: LabelledVectors, class_count: int) -> Matrix:
-    """A row of weights for each class, whose product with an image vector is its logit. A class with no image has 0."""
-    vectors = images.vectors.astype(np.float64)
-    classes, labels, counts = np.unique(images.labels, return_inverse=True, return_counts=True)
-    means = np.zeros((len(classes), vectors.shape[1]))
-    np.add.at(means, labels, vectors / counts[labels, None])
-    center = means.mean(axis=0)
-    whitening = _shrunk_whitening(vectors - means[labels])
-    directions = l2_normalize((means - center) @ whitening) @ whitening.T
-    # The logits are to be 0 at the center, and there is no bias to do that.
-    weights = np.zeros((class_count, vectors.shape[1]))
-    weights[classes] = directions - np.outer(directions @ center, _constant_direction(vectors, center))
-    return weights
+def _shrinkage(statistics: ClassStatistics) -> float:
+    covariance = statistics.scatter / statistics.samples
+    distance = np.square(covariance - _shrunk(covariance, 1)).sum()
+    noise = (statistics.fourth_powers / statistics.samples - np.square(covariance).sum()) / statistics.samples
+    return float(np.clip(noise / max(distance, 1e-30), _MIN_SHRINKAGE, 1))
 
 
-def shrunk_covariance(deviations: Matrix) -> Matrix:
-    """The mean outer product of the rows, drawn towards a multiple of the identity as far as their noise calls for."""
-    count, size = deviations.shape
-    covariance = deviations.T @ deviations / count
-    target = max(np.trace(covariance) / size, 1e-12) * np.eye(size)
-    distance = np.square(covariance - target).sum()
-    noise = (np.square(np.square(deviations).sum(axis=1)).mean() - np.square(covariance).sum()) / count
-    shrinkage = np.clip(noise / max(distance, 1e-30), _MIN_SHRINKAGE, 1)
+def _shrunk(covariance: Matrix, shrinkage: float) -> Matrix:
+    target = max(np.trace(covariance) / len(covariance), 1e-12) * np.eye(len(covariance))
     return (1 - shrinkage) * covariance + shrinkage * target
 
 
-def _shrunk_whitening(deviations: Matrix) -> Matrix:
-    return np.linalg.inv(np.linalg.cholesky(shrunk_covariance(deviations))).T
+def _mean(statistics: ClassStatistics) -> Matrix:
+    return np.average(statistics.means, axis=0, weights=statistics.counts)
 
 
-def _cross_validated_weights(images: LabelledVectors, base_vectors: Matrix) -> tuple[float, float]:
-    """The weights of the base model and of the discriminant that do best on held-out pictures."""
-    folds = _folds(images)
-    base_logits = []
-    discriminant_logits = []
-    truth: list[int] = []
-    for fold in range(_FOLDS):
-        rest = images.select(folds != fold)
-        held_out = images.select(np.flatnonzero((folds == fold) & np.isin(images.labels, rest.labels)))
-        if len(held_out.labels) and len(truth) < _MAX_HELD_OUT:
-            base_logits.append(held_out.vectors @ base_vectors.T)
-            discriminant_logits.append(held_out.vectors @ discriminant(rest, len(base_vectors)).T)
-            truth.extend(held_out.labels)
-    if not truth:
-        return 0.0, 1.0
-    from_base = np.concatenate(base_logits)
-    from_discriminant = np.concatenate(discriminant_logits)
-    # A few pictures cannot justify certainty, even if all are answered rightly.
-    doubt = 1 / (len(np.unique(images.pictures)) + 2)
-
-    def logits_of(weights: tuple[float, float]) -> Matrix:
-        return weights[0] * from_base + weights[1] * from_discriminant
-
-    def loss(weights: tuple[float, float]) -> float:
-        logits = logits_of(weights)
-        logits -= logits.max(axis=1, keepdims=True)
-        wanted = (1 - doubt) * logits[np.arange(len(truth)), truth] + doubt * logits.mean(axis=1)
-        return float(np.mean(np.log(np.exp(logits).sum(axis=1)) - wanted))
-
-    def right_answers(weights: tuple[float, float]) -> int:
-        return int((logits_of(weights).argmax(axis=1) == truth).sum())
-
-    chosen = min(product([0], _DISCRIMINANT_SCALES), key=loss)
-    mixed = min(product(_BASE_SCALES, _DISCRIMINANT_SCALES), key=loss)
-    if loss(mixed) < loss(chosen) - _MIN_GAIN_FROM_BASE:
-        chosen = mixed
-    base_alone = (1.0, 0.0)
-    if right_answers(base_alone) >= right_answers(chosen):
-        return base_alone
-    return chosen
+def _total_covariance(statistics: ClassStatistics) -> Matrix:
+    offsets = statistics.means - _mean(statistics)
+    shares = statistics.counts / statistics.counts.sum()
+    return statistics.scatter / statistics.samples + (offsets.T * shares) @ offsets
 
 
-def _folds(images: LabelledVectors) -> NDArray[np.int64]:
-    """Each row's fold. The pictures of a class are dealt out in turn, and a picture's rows stay together."""
-    _, first_rows, picture_of_row = np.unique(images.pictures, return_index=True, return_inverse=True)
-    turns = np.argsort(np.argsort(images.labels[first_rows], kind="stable"))
-    return turns[picture_of_row] % _FOLDS
-
-
-def _constant_direction(vectors: Matrix, center: Matrix) -> Matrix:
+def _constant_direction(statistics: ClassStatistics, center: Matrix) -> Matrix:
     """The weights whose product with the images varies least, among those that give 1 at `center`."""
-    direction = np.linalg.solve(shrunk_covariance(vectors - vectors.mean(axis=0)), center)
+    direction = np.linalg.solve(_shrunk(_total_covariance(statistics), _shrinkage(statistics)), center)
     return direction / max(float(direction @ center), 1e-12)
 
 
-def _silent_direction(vectors: Matrix) -> Matrix:
+def _silent_direction(statistics: ClassStatistics) -> Matrix:
     """The unit vector whose product with the images is nearest to 0."""
-    vectors = vectors.astype(np.float64)
-    _, directions = np.linalg.eigh(vectors.T @ vectors)
+    mean = _mean(statistics)
+    _, directions = np.linalg.eigh(_total_covariance(statistics) + np.outer(mean, mean))
     quietest = directions[:, 0]
     # Either sign would do, and linear algebra libraries differ in theirs.
     return quietest * np.sign(quietest[np.abs(quietest).argmax()])

@@ -67,10 +67,12 @@ class Predictions:
 class Outcome:
     """How a head did on some images.
 
-    `per_sample` is each scored image's part in the task's metric, and `top1` the share whose best answer is right.
+    `per_sample` is the part in the task's metric of each scored image, which `rows` lists. `top1` is the share of
+    those whose best answer is right.
     """
 
     scores: Mapping[str, Any]
+    rows: NDArray[Any]
     per_sample: NDArray[Any]
     top1: float
     predictions: Predictions | None = None
@@ -119,10 +121,16 @@ class Task(ABC):
     def score_and_chance(self, scores: Scores, data: Annotations) -> tuple[float, float]:
         """A score that shows how much a model knows of the data, and what guessing would get."""
 
+    def found_shares(self, scores: Scores) -> dict[str, float]:
+        """For each label that the scored images have, the share of its images that were given it."""
+        return {}
+
     def narrowed(self, head: Classifier, data: Annotations) -> Classifier | None:
         """The head for a part of the data that it was made for, or None if that is too little to score."""
         return head if self.applies_to(data) else None
 
-    def calibrate(self, head: Classifier, images: Vectors, targets: Targets) -> Calibration | None:
+    def calibrate(
+        self, head: Classifier, images: Vectors, targets: Targets, groups: NDArray[Any]
+    ) -> Calibration | None:
         """Calibrate the head on held-out images. None where the task needs none, or they are too few."""
         return None

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import counted
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.evaluation.examples import examples_of
 from ernie_vil_ft.evaluation.scoring import Evaluation
-from ernie_vil_ft.evaluation.seen import content_ids, trained_on
+from ernie_vil_ft.evaluation.seen import trained_on
 from ernie_vil_ft.evaluation.verdict import split_title
 from ernie_vil_ft.formats.progress_file import BaselineState
-from ernie_vil_ft.formats.results.scores import Verdict
+from ernie_vil_ft.formats.results.scores import Method, Verdict
 from ernie_vil_ft.formats.results.training import TestScores
 from ernie_vil_ft.formats.trust_file import SeenImages
 from ernie_vil_ft.training.scorer import SplitScorer
@@ -39,8 +37,7 @@ class BaselineComparison:
 
     scorer: SplitScorer
     is_test: bool
-    # By the base model or in this run. They do not count in the verdict.
-    seen: SeenImages
+    method: Method
     state: BaselineState
 
     def evaluate_base(self, on_validation: Evaluation | None) -> None:
@@ -49,7 +46,8 @@ class BaselineComparison:
         if self.is_test or evaluation is None:
             evaluation = self.scorer.evaluate(use_cache=True)
         self.state.leaves_out_seen = True
-        per_sample = self._on_unseen(evaluation).per_sample_scores
+        self.state.leaves_out_copies = True
+        per_sample = evaluation.per_sample_scores
         self.state.base_per_sample_scores = {metric: scores.tolist() for metric, scores in per_sample.items()}
         if self.is_test:
             self.state.test_before = evaluation.scores
@@ -62,27 +60,33 @@ class BaselineComparison:
         if self.state.test_before:
             test = TestScores(before=self.state.test_before, after=evaluation.scores)
         return Conclusion(
-            verdict=self._on_unseen(evaluation).verdict_against(
-                self.state.base_per_sample_scores, metric, chose_checkpoint
+            verdict=evaluation.verdict_against(
+                self.state.base_per_sample_scores, metric, chose_checkpoint, self.method
             ),
             test=test,
             examples=examples_of(evaluation, self.scorer.classes),
         )
 
-    def _on_unseen(self, evaluation: Evaluation) -> Evaluation:
-        """The evaluation without the images that were trained on, unless that would leave nothing."""
-        if not self.state.leaves_out_seen:
-            return evaluation
-        return evaluation.without(trained_on(self.seen, evaluation.split)) or evaluation
+
+def conclusion_of(before: Evaluation, after: Evaluation) -> Conclusion:
+    """The conclusion of a cross-validation."""
+    verdict = after.verdict_against(before.per_sample_scores, method="cross-validation")
+    return Conclusion(verdict, test=None, examples=examples_of(after, after.split.classes))
 
 
-def check_unseen_by_base(held_out: Split, train: Split, seen: SeenImages, diagnostics: Diagnostics) -> None:
+def method_of(split: Split) -> Method:
+    """How a split, as its dataset has it, was kept from training."""
+    if not split.was_held_out:
+        return "given-split"
+    return "held-out-groups" if split.samples[0].group else "random-split"
+
+
+def check_unseen_by_base(held_out: Split, seen_before: SeenImages, diagnostics: Diagnostics) -> None:
     """Warn of held-out images that the base model was trained on. The plan warns of those that this run trains on."""
-    is_seen = trained_on(seen, held_out)
-    by_base = is_seen & ~np.isin(content_ids(held_out.samples), content_ids(train.samples))
+    by_base = trained_on(seen_before, held_out)
     if not by_base.any():
         return
-    if is_seen.all():
+    if by_base.all():
         diagnostics.warning(
             "base-saw-all-held-out",
             "The base model was trained on the images of the {split} split, so their scores show memory, and prove "
@@ -92,8 +96,7 @@ def check_unseen_by_base(held_out: Split, train: Split, seen: SeenImages, diagno
     else:
         diagnostics.warning(
             "base-saw-held-out",
-            "The base model was trained on {seen:,} of the {images} of the {split} split, which flatters their scores. "
-            "They count neither in the verdict nor for the temperature.",
+            "The base model was trained on {seen:,} of the {images} of the {split} split, so they count in no score.",
             seen=int(by_base.sum()),
             images=counted(len(held_out), "image"),
             split=split_title(held_out.name),

@@ -13,19 +13,21 @@ from ernie_vil_ft.core.errors import Diagnostics, Interrupted
 from ernie_vil_ft.core.messages import counted, message
 from ernie_vil_ft.core.observer import Observer, WarningLog
 from ernie_vil_ft.core.signals import stop_requests, stopping_at_once
+from ernie_vil_ft.data.look_alike import with_groups
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.evaluation.seen import seen_after_run
+from ernie_vil_ft.evaluation.seen import seen_after_run, trained_on
 from ernie_vil_ft.evaluation.splits import candidate_classes
 from ernie_vil_ft.files.drafts import sole_writer
 from ernie_vil_ft.files.json_files import write_json
 from ernie_vil_ft.files.publish import finish_publishing
 from ernie_vil_ft.formats.examples_file import write_examples
+from ernie_vil_ft.formats.head_file import write_head
 from ernie_vil_ft.formats.progress_file import LoopState, RunState
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.results.training import Kept, Speed, TrainResult
 from ernie_vil_ft.formats.run_folder import METRICS, RECIPE, RESULTS, TRAINER_STATE, resume_command
-from ernie_vil_ft.formats.trust_file import Trust, write_trust
+from ernie_vil_ft.formats.trust_file import SeenImages, Trust, nothing_seen, read_trust, write_trust
 from ernie_vil_ft.inference.int8 import CheckedInt8Encoder
 from ernie_vil_ft.model.runtime import computing_on, self_test
 from ernie_vil_ft.model.storage import save_encoder
@@ -34,14 +36,23 @@ from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.settings.recipe import recipe_text
 from ernie_vil_ft.training.activation_cache import cache_activations
 from ernie_vil_ft.training.audit_advice import audit_advice
-from ernie_vil_ft.training.baseline import NO_CONCLUSION, BaselineComparison, Conclusion, check_unseen_by_base
+from ernie_vil_ft.training.baseline import (
+    NO_CONCLUSION,
+    BaselineComparison,
+    Conclusion,
+    check_unseen_by_base,
+    conclusion_of,
+    method_of,
+)
 from ernie_vil_ft.training.callbacks import MetricsFile, ProgressBar, Stopping
 from ernie_vil_ft.training.checkpoints import Checkpoints, begin_run, naming_a_full_disk, writing_final_model
 from ernie_vil_ft.training.dataloader import TrainingSet
 from ernie_vil_ft.training.distributed import ProcessGroup, require_one_plan
+from ernie_vil_ft.training.finishing import Finished, Finishing
+from ernie_vil_ft.training.framing import choose_fit
 from ernie_vil_ft.training.loading import load_for_tuning, seen_before_run
 from ernie_vil_ft.training.loss import report_skipped_steps
-from ernie_vil_ft.training.scorer import GroupEncoder, SplitScorer, calibrate_run
+from ernie_vil_ft.training.scorer import GroupEncoder, SplitScorer
 from ernie_vil_ft.training.state import restore_run_state, write_run_state
 from ernie_vil_ft.training.trainer import ErnieViLTrainer, Saving, training_arguments
 from ernie_vil_ft.training.validation import Validator
@@ -69,6 +80,8 @@ class Run:
     """Builds the stages of a run, and takes the model through them in order."""
 
     def __init__(self, plan: Plan, group: ProcessGroup, observer: Observer, started: float) -> None:
+        self._method = method_of(plan.test or plan.valid or plan.train)
+        plan = plan.with_splits(with_groups)
         self._plan = plan
         self._group = group
         self._observer = WarningLog(observer, plan.warnings)
@@ -81,11 +94,17 @@ class Run:
         if plan.checkpoint and folder and folder.record:
             fingerprint = folder.record.base_fingerprint
         self._record = replace(plan.record(), base_fingerprint=fingerprint)
-        self._seen = seen_after_run(seen_before_run(plan), plan.train, plan.valid)
+        self._seen_before = seen_before_run(plan)
+        self._seen = self._seen_before
+        if not plan.settings.test_only:
+            self._seen = seen_after_run(self._seen_before, plan.train, plan.valid)
 
         diagnostics = Diagnostics()
         self._encoder = load_for_tuning(plan, diagnostics)
         self._images = GroupEncoder(self._encoder, group, self._observer)
+        is_free_to_choose = plan.train.fit == "auto" and self._encoder.images.fit == "crop" and not plan.checkpoint
+        if is_free_to_choose and not plan.settings.test_only:
+            self._encoder.images = replace(self._encoder.images, fit=choose_fit(plan.train, self._images))
         self._trainer_state = TrainerState()
         self._state = RunState()
         if plan.checkpoint:
@@ -98,18 +117,20 @@ class Run:
         if plan.valid:
             scorer = self._scorer(plan.valid, diagnostics)
             self._validator = Validator(scorer, plan.settings, self._state.validation)
-            self._comparison = BaselineComparison(scorer, is_test=False, seen=self._seen, state=self._state.baseline)
+            self._comparison = BaselineComparison(
+                scorer, is_test=False, method=self._method, state=self._state.baseline
+            )
             self._checkpoints.metric_by_step = self._validator.metric_by_step
         if plan.test:
             scorer = self._scorer(plan.test, diagnostics)
-            self._comparison = BaselineComparison(scorer, is_test=True, seen=self._seen, state=self._state.baseline)
+            self._comparison = BaselineComparison(scorer, is_test=True, method=self._method, state=self._state.baseline)
         diagnostics.report_warnings(self._observer.warn)
 
     def evaluate_only(self) -> TrainResult:
         """Evaluate the model on the validation split, and write nothing."""
         assert self._validator
         evaluation = self._validator.evaluate_base(may_be_kept=False)
-        return self._result(evaluation.scores, kept_step=0, conclusion=NO_CONCLUSION)
+        return self._result(evaluation.scores, 0, "base", NO_CONCLUSION)
 
     def train(self) -> TrainResult:
         """Go through every stage, or through those that the checkpoint has not had."""
@@ -134,7 +155,7 @@ class Run:
             self._tune(dataset, stopping)
             if stopping.was_interrupted:
                 raise self._interrupted()
-            return self._finish(dataset)
+            return self._finish(images, dataset)
 
     @property
     def _step(self) -> int:
@@ -144,20 +165,30 @@ class Run:
         return self._validator is not None and self._validator.has_stalled()
 
     def _scorer(self, split: Split, diagnostics: Diagnostics) -> SplitScorer:
-        check_unseen_by_base(split, self._plan.train, self._seen, diagnostics)
+        seen = self._seen
+        if not self._plan.checkpoint:
+            check_unseen_by_base(split, self._seen_before, diagnostics)
+        elif not self._state.baseline.leaves_out_copies:
+            # The images must be those that the checkpoint has the base model's scores for.
+            seen = SeenImages(seen.training, seen.validation, seen.is_complete)
+            if not self._state.baseline.leaves_out_seen:
+                seen = nothing_seen(seen.is_complete)
         classes = candidate_classes(split, self._plan.train.classes, diagnostics)
         return SplitScorer(
             images=self._images,
             split=split,
             classes=classes,
             tunes_images=self._plan.settings.tunes("image"),
+            is_seen=trained_on(seen, split),
             activations=cache_activations(self._plan, split, self._encoder, self._observer),
         )
 
     def _evaluate_base(self) -> None:
         on_validation = None
         if self._validator:
-            on_validation = self._validator.evaluate_base(may_be_kept=not self._plan.model.is_tiny)
+            on_validation = self._validator.evaluate_base(
+                may_be_kept=bool(self._plan.steps) and not self._plan.model.is_tiny
+            )
         if self._comparison:
             self._comparison.evaluate_base(on_validation)
 
@@ -184,11 +215,13 @@ class Run:
 
     def _warm_start(self, images: GroupEncoder, dataset: TrainingSet) -> None:
         stage = WarmStartStage(self._plan, images, dataset, self._validator)
-        policy = stage.run()
-        settings = replace(self._record.settings, learning_rate=policy.learning_rate, align=policy.fits)
-        self._record = replace(self._record, settings=settings)
+        if self._plan.steps:
+            self._encoder.class_vectors = {}  # From here on, the text tower answers.
+            policy = stage.run()
+            settings = replace(self._record.settings, learning_rate=policy.learning_rate, align=policy.fits)
+            self._record = replace(self._record, settings=settings)
         # The advice is not worth encoding the images for.
-        if policy.fits or dataset.image_vectors is not None:
+        if self._record.settings.align or dataset.image_vectors is not None:
             advice = audit_advice(self._plan, *stage.base_sample)
             if advice:
                 self._observer.warn(advice)
@@ -200,6 +233,8 @@ class Run:
             metrics_file = MetricsFile(plan.output / METRICS)
             metrics_file.start(self._state.validation.base_metrics, self._trainer_state.log_history)
             callbacks.append(metrics_file)
+        if not plan.steps:
+            return
         title = message("training-progress", "Training")
         with self._observer.progress(title.text, plan.steps, "step", is_main=True) as advance:
             advance(self._step)
@@ -243,29 +278,49 @@ class Run:
         )
         return Interrupted(reason)
 
-    def _finish(self, dataset: TrainingSet) -> TrainResult:
-        settings = self._plan.settings
-        skipped_steps = self._state.loop.skipped_steps
-        report_skipped_steps(skipped_steps, self._step, settings.warmup_steps, self._observer)
+    def _finish(self, images: GroupEncoder, dataset: TrainingSet) -> TrainResult:
+        plan = self._plan
+        settings = plan.settings
+        report_skipped_steps(self._state.loop.skipped_steps, self._step, settings.warmup_steps, self._observer)
         kept_step = self._load_best()
         scorer = self._validator.scorer if self._validator else None
-        trust = calibrate_run(dataset, scorer, self._images, self._seen)
+        may_fit = not plan.steps or bool(self._record.settings.align)
+        finished = Finishing(plan, images, dataset, scorer, may_fit).run(self._seen_before_training(), self._seen)
+        kept = self._kept(kept_step, finished)
+
         after = scorer.evaluate_again().scores if scorer else None
         conclusion = NO_CONCLUSION
+        if finished.cross_validated and not scorer:
+            self._state.validation.before, after = (evaluation.scores for evaluation in finished.cross_validated)
+            conclusion = conclusion_of(*finished.cross_validated)
         if self._comparison:
-            conclusion = self._comparison.conclude(settings.metric_for_best_model, settings.load_best_model_at_end)
+            chooses = settings.load_best_model_at_end and bool(plan.steps)
+            conclusion = self._comparison.conclude(settings.metric_for_best_model, chooses)
+        result = self._result(after, kept_step, kept, conclusion)
+        if finished.stock_agreement is not None:
+            result["stock_agreement"] = finished.stock_agreement
         if not self._group.is_main:
-            return self._result(after, kept_step, conclusion)
-        with writing_final_model(self._plan.output) as draft:
-            self._write_model(draft, trust, for_taskflow=True)
+            return result
+
+        with writing_final_model(plan.output) as draft:
+            self._write_model(draft, finished.trust, for_taskflow=True)
+            if finished.head:
+                write_head(draft, finished.head)
             self._trainer_state.save_to_json(str(draft / TRAINER_STATE))
-            result = self._result(after, kept_step, conclusion)
+            result["seconds"] = time.monotonic() - self._started
             write_json(draft / RESULTS, result)
             write_examples(draft, conclusion.examples, result["warnings"])
         return result
 
+    def _seen_before_training(self) -> SeenImages:
+        """What the base model had met. A checkpoint's own list has this run's photos too."""
+        if not self._plan.checkpoint:
+            return self._seen_before
+        trust = read_trust(Path(self._plan.settings.model_name_or_path))
+        return trust.seen if trust else nothing_seen(is_complete=True)
+
     def _load_best(self) -> int:
-        if not self._validator:
+        if not self._validator or not self._plan.steps:
             return self._step
         if self._step < self._plan.steps:
             note = message(
@@ -276,8 +331,14 @@ class Run:
                 evaluations=counted(self._plan.settings.early_stopping_patience or 0, "evaluation"),
             )
             self._observer.note(note.text)
-        kept_step = self._validator.load_best()
-        if self._kept(kept_step) == "base":
+        return self._validator.load_best()
+
+    def _kept(self, kept_step: int, finished: Finished) -> Kept:
+        if kept_step:
+            return "tuned"
+        if self._state.validation.fit_beat_base or finished.stock_agreement is not None:
+            return "fit"
+        if self._plan.steps:
             warning = message(
                 "base-weights-kept",
                 "Every epoch scored worse than the base model, so {output} holds the base weights. "
@@ -285,13 +346,6 @@ class Run:
                 output=self._plan.output,
             )
             self._observer.warn(warning)
-        return kept_step
-
-    def _kept(self, kept_step: int) -> Kept:
-        if kept_step:
-            return "tuned"
-        if self._state.validation.fit_beat_base:
-            return "fit"
         return "base"
 
     def _write_checkpoint(self, folder: Path, step: int, loop_state: LoopState) -> None:
@@ -303,13 +357,14 @@ class Run:
         write_trust(folder, trust)
         (folder / RECIPE).write_text(recipe_text(asdict(self._record.settings)), encoding="utf-8")
 
-    def _result(self, after: Scores | None, kept_step: int, conclusion: Conclusion) -> TrainResult:
+    def _result(self, after: Scores | None, kept_step: int, kept: Kept, conclusion: Conclusion) -> TrainResult:
         result: TrainResult = {
             **self._plan.outline(),
             **warned(self._observer.warnings),
             "steps": self._step,
             "kept_step": kept_step,
-            "kept": self._kept(kept_step),
+            "kept": kept,
+            "fit": self._encoder.images.fit,
             "seconds": time.monotonic() - self._started,
             "before": self._state.validation.before,
             "after": after,

@@ -1,11 +1,13 @@
-"""Encodes, evaluates and calibrates with all the processes of a run."""
+"""Encodes and evaluates a split with all the processes of a run."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import paddle
+from numpy.typing import NDArray
 
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.observer import Observer
@@ -13,15 +15,11 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.encoders.base import Encoder
-from ernie_vil_ft.evaluation.calibration import calibrate
 from ernie_vil_ft.evaluation.scoring import Evaluation, score_split
 from ernie_vil_ft.evaluation.verdict import split_title
-from ernie_vil_ft.formats.trust_file import SeenImages, Trust
 from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.model.encoder import PaddleEncoder
-from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE
 from ernie_vil_ft.training.activation_cache import ENCODING, ActivationCache
-from ernie_vil_ft.training.dataloader import TrainingSet
 from ernie_vil_ft.training.distributed import ProcessGroup
 
 
@@ -55,12 +53,16 @@ class GroupEncoder:
 
 @dataclass
 class SplitScorer:
-    """Evaluates the model, as it is at the time, on one split. A frozen image tower encodes it only once."""
+    """Evaluates the model, as it is at the time, on one split. A frozen image tower encodes it only once.
+
+    The samples of `is_seen` were trained on, and count in no score unless that would leave nothing.
+    """
 
     images: GroupEncoder
     split: Split
     classes: tuple[ClassPrompts, ...]
     tunes_images: bool
+    is_seen: NDArray[np.bool_]
     activations: ActivationCache | None = None
     # Those of the last evaluation.
     vectors: Vectors | None = None
@@ -77,41 +79,5 @@ class SplitScorer:
     def evaluate_again(self) -> Evaluation:
         """Evaluate with the image vectors of the last time, which a new logit scale does not change."""
         assert self.vectors is not None
-        return score_split(self.images.encoder, self.split, self.vectors, self.classes)
-
-
-def calibrate_run(
-    dataset: TrainingSet, validation: SplitScorer | None, images: GroupEncoder, seen: SeenImages
-) -> Trust:
-    """Fit the model's logit scale on the validation split, and return what is stored beside the model.
-
-    It leaves `validation` with the vectors of the final weights.
-    """
-    valid_vectors = validation.evaluate(use_cache=True).images if validation else None
-
-    def embed(samples: Sequence[Sample]) -> Vectors:
-        train_rows = _rows_in(dataset.split, samples)
-        if train_rows:
-            vectors = dataset.cheap_vectors(train_rows)
-            return images.embed(samples) if vectors is None else vectors
-        assert validation and valid_vectors is not None
-        return valid_vectors[_rows_in(validation.split, samples)]
-
-    classes = dataset.split.classes
-    valid = validation.split if validation else None
-    trust = calibrate(images.encoder, classes, seen, dataset.split, valid, embed)
-    if classes and trust.answers is None:
-        note = message(
-            "temperature-not-fitted",
-            "The temperature was not fitted, so the probabilities may be too high or too low. "
-            "That needs {needed} or more validation images that the model was not trained on.",
-            needed=MIN_IMAGES_TO_CALIBRATE,
-        )
-        images.observer.note(note.text)
-    return trust
-
-
-def _rows_in(split: Split, samples: Sequence[Sample]) -> list[int]:
-    """The rows of those samples that are the split's own objects."""
-    row_of = {id(sample): row for row, sample in enumerate(split.samples)}
-    return [row_of[id(sample)] for sample in samples if id(sample) in row_of]
+        evaluation = score_split(self.images.encoder, self.split, self.vectors, self.classes)
+        return evaluation.without(self.is_seen) or evaluation

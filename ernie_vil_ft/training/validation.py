@@ -123,7 +123,9 @@ class Validator:
 
     def _loss(self, evaluation: Evaluation) -> float:
         """The training loss, on fixed batches."""
-        split = self.scorer.split
+        scored = [row for row, sample in enumerate(evaluation.split.samples) if sample.captions]
+        split = evaluation.split.select(scored)
+        images = evaluation.images[scored]
         encoder = self.scorer.images.encoder
         head = evaluation.heads.get(CAPTIONS) or CAPTIONS.head(encoder, split, ())
         index_of = {caption: index for index, caption in enumerate(split.captions)}
@@ -132,7 +134,7 @@ class Validator:
         for index, rows in enumerate(sampler.epoch(0)):
             captions, matches = positive_mask(split, rows.tolist(), sampler.random(0, index))
             loss = contrastive_loss(
-                images=paddle.to_tensor(evaluation.images[rows]),
+                images=paddle.to_tensor(images[rows]),
                 texts=paddle.to_tensor(head.vectors[[index_of[caption] for caption in captions]]),
                 scale=encoder.logit_scale,
                 matches=paddle.to_tensor(matches.astype(np.float32)),

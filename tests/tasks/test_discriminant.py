@@ -14,7 +14,7 @@ from ernie_vil_ft.tasks.discriminant import (
     fit_class_vectors,
     shrunk_covariance,
 )
-from ernie_vil_ft.training.warm_start.discriminant_fit import fit_discriminant
+from ernie_vil_ft.training.pooler import fit_discriminant
 
 CLASSES = 6
 SIZE = 64

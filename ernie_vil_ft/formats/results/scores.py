@@ -65,10 +65,21 @@ class Comparison(TypedDict):
     outcome: Literal["better", "worse", "unclear"]
 
 
-class Verdict(Comparison):
+# How the images that a run is scored on were kept from training.
+Method = Literal["cross-validation", "held-out-groups", "given-split", "random-split"]
+
+
+class _OfARun(TypedDict, total=False):
+    method: Method
+
+
+class Verdict(Comparison, _OfARun):
+    groups: int
     split: str
     metric: str
     chose_checkpoint: bool
+    weak_classes: list[str]
+    never_found: list[str]
     text: str
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from ernie_vil_ft.core.names import Tune
+from ernie_vil_ft.core.names import Fit, Tune
 from ernie_vil_ft.formats.results.common import Warned
 from ernie_vil_ft.formats.results.scores import Scores, Verdict
 
@@ -70,6 +70,10 @@ class Speed(TypedDict):
 class _SometimesInResult(TypedDict, total=False):
     # With --fp16: the steps that changed nothing, because their gradients overflowed.
     skipped_steps: int
+    # Where the head was written into the text pooler: the share of photos on which stock PaddleNLP gives our answer.
+    stock_agreement: float
+    # How the model makes a picture square. A dry run has not chosen yet.
+    fit: Fit
 
 
 class TrainResult(Warned, _SometimesInResult):

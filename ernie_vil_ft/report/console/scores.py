@@ -21,7 +21,7 @@ _IMAGES = message("column-images", "images")
 
 def training_summary(result: TrainResult) -> str:
     """The scores, the verdict and what was saved; or, where nothing was trained, what there is."""
-    if result["steps"]:
+    if result["steps"] or result["kept"] == "fit" or result["verdict"]:
         return "\n".join(
             ["", *_score_lines(result), localized(verdict_text(result["verdict"])), *_output_lines(result)]
         )
@@ -46,6 +46,8 @@ def _output_lines(result: TrainResult) -> list[str]:
         steps=counted(result["steps"], "step"),
         seconds=result["seconds"],
     )
+    if not result["steps"]:
+        took = message("fitting-took", "Fitted in {seconds:.0f} s.", seconds=result["seconds"])
     report = message("training-report-path", "Report: {path}", path=Path(result["output_dir"], REPORT))
     return [f"{took} {_kept(result)}", str(report)]
 
@@ -55,6 +57,8 @@ def _kept(result: TrainResult) -> Message:
     if result["kept"] == "tuned":
         step = result["kept_step"]
         return message("holds-tuned-weights", "{output} holds the weights of step {step:,}.", output=output, step=step)
+    if result["kept"] == "fit" and not result["steps"]:
+        return message("holds-fitted-head", "{output} holds the base weights with your classes.", output=output)
     if result["kept"] == "fit":
         return message(
             "holds-warm-start",
@@ -66,24 +70,23 @@ def _kept(result: TrainResult) -> Message:
 
 def evaluation_summary(result: EvaluationResult) -> str:
     """The scores, beside those of any baselines, and each verdict. Where some images were seen, those of the rest."""
-    shown = result.get("unseen") or result
     baselines = result.get("baselines", [])
     # Scores of different images must not stand side by side. The verdicts are always on the same ones.
-    comparable = [baseline for baseline in baselines if _shown_scores(baseline)["samples"] == shown["samples"]]
+    comparable = [baseline for baseline in baselines if baseline["scores"]["samples"] == result["samples"]]
     if not comparable:
-        parts = [scores_summary(shown)]
+        parts = [scores_summary(result)]
     elif len(baselines) == 1:
         titles = (message("column-baseline", "baseline").text, message("column-model", "model").text)
-        parts = [compared(_shown_scores(baselines[0]), shown, *titles)]
+        parts = [compared(baselines[0]["scores"], result, *titles)]
     else:
-        parts = [_side_by_side(shown, comparable)]
+        parts = [_side_by_side(result, comparable)]
 
     if result.get("unseen"):
         note = message(
             "scores-of-unseen",
             "These scores are of the {unseen:,} images that the model was not trained on, out of {total:,}.",
-            unseen=shown["samples"],
-            total=result["samples"],
+            unseen=result["samples"],
+            total=result["samples"] + (result["seen_in_training"] or 0),
         )
         parts.append(note.text)
     elif result["seen_in_training"]:
@@ -123,15 +126,11 @@ def compared(first: Scores, second: Scores, first_title: str, second_title: str)
 def _side_by_side(scores: Scores, baselines: Sequence[BaselineResult]) -> str:
     names = [baseline["model"] for baseline in baselines]
     rows: list[Sequence[object]] = [(split_title(scores["split"]), _IMAGES, message("column-model", "model"), *names)]
-    comparisons = [_rows_of(scores, _shown_scores(baseline)) for baseline in baselines]
+    comparisons = [_rows_of(scores, baseline["scores"]) for baseline in baselines]
     for number, row in enumerate(comparisons[0]):
         others = [_figure(comparison[number].before) for comparison in comparisons]
         rows.append((row.title, row.samples or "", _figure(row.after), *others))
     return table(rows)
-
-
-def _shown_scores(baseline: BaselineResult) -> Scores:
-    return baseline.get("unseen") or baseline["scores"]
 
 
 def _verdict_line(baseline: BaselineResult, is_named: bool) -> str:

@@ -22,7 +22,6 @@ from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.training.loss import contrastive_loss
 
-WARM_START = message("warm-start-progress", "Warm start")
 _STEPS = 200
 _BATCH = 512
 _LOGIT_RATE = 3.0
@@ -50,7 +49,7 @@ def fit_pooler(
     optimizer = paddle.optimizer.Adam(schedule, parameters=[change])
     index_of = {caption: index for index, caption in enumerate(split.captions)}
     random = np.random.default_rng(seed)
-    with observer.progress(WARM_START.text, _STEPS, "step") as advance:
+    with observer.progress(message("warm-start-progress", "Warm start").text, _STEPS, "step") as advance:
         for _ in range(_STEPS):
             rows: Sequence[int] = random.choice(len(split), min(_BATCH, len(split)), replace=False).tolist()
             captions, matches = positive_mask(split, rows, random)

@@ -5,7 +5,7 @@ Everything here is a pure function.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from ernie_vil_ft.core.messages import Message, message
@@ -14,7 +14,7 @@ from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.tasks.registry import primary_task
 
-Fit = Literal["none", "discriminant", "gradient", "ridge"]
+Fit = Literal["none", "gradient", "ridge"]
 
 WELL_ALIGNED = 0.4
 MIN_STRENGTH = 0.01
@@ -25,10 +25,6 @@ _FROM_SCRATCH_RATE = 1e-3
 _LEARNING_RATES = {"text": 1e-5, "full": 5e-6, "lora": 2e-4}
 # Where early blocks are spared, the last ones can take more.
 _LAYER_DECAY_RATE = 1.5e-5
-# A discriminant leaves little to learn, and its high logit scale magnifies every step.
-_SHARE_AFTER_DISCRIMINANT = 0.02
-# A learning rate of more than this many times that would undo a discriminant.
-_MAX_EXCESS_RATE = 10
 
 
 @dataclass(frozen=True)
@@ -46,9 +42,6 @@ class Situation:
     # Captions that are neither classes nor repeated.
     has_free_captions: bool
     images: int
-    # How many classes, and prompts in all. 0 unless every image has a class and every caption is one of the prompts.
-    classes: int
-    prompts: int
     # The user's own choices.
     align: bool | None = None
     learning_rate: float | None = None
@@ -106,7 +99,7 @@ def choose_policy(situation: Situation) -> Policy:
         fit=fit,
         strength=warm_start_strength(situation.base_score, situation.is_random),
         halves_scale=halves_scale,
-        learning_rate=choose_learning_rate(situation, fit),
+        learning_rate=choose_learning_rate(situation),
     )
 
 
@@ -119,22 +112,9 @@ def choose_fit(situation: Situation) -> Fit:
         fits = situation.tunes_text and not situation.is_from_scratch and not would_harm
     if not fits:
         return "none"
-    if suits_discriminant(situation):
-        return "discriminant"
     if situation.has_free_captions and situation.images >= MIN_RIDGE_IMAGES:
         return "ridge"
     return "gradient"
-
-
-def suits_discriminant(situation: Situation) -> bool:
-    """Whether a discriminant can be fitted, and would outlast the tuning."""
-    # The pooler can give each prompt a vector of its own only while they are few beside its inputs.
-    has_few_prompts = 0 < situation.prompts <= situation.embed_dim // 2
-    has_enough_images = situation.images >= 2 * situation.classes
-    # It rests on the fine structure of both towers' outputs.
-    usual_rate = choose_learning_rate(replace(situation, learning_rate=None), "discriminant")
-    is_gentle = not situation.learning_rate or situation.learning_rate <= _MAX_EXCESS_RATE * usual_rate
-    return has_few_prompts and has_enough_images and is_gentle and not situation.tunes_images
 
 
 def warm_start_strength(base_score: float, is_random: bool) -> float:
@@ -144,7 +124,7 @@ def warm_start_strength(base_score: float, is_random: bool) -> float:
     return max((1 - base_score) ** 2, MIN_STRENGTH)
 
 
-def choose_learning_rate(situation: Situation, fit: Fit) -> float:
+def choose_learning_rate(situation: Situation) -> float:
     """The peak learning rate: the user's, or a gentler one the better and the wider the model is."""
     if situation.learning_rate:
         return situation.learning_rate
@@ -155,8 +135,6 @@ def choose_learning_rate(situation: Situation, fit: Fit) -> float:
         rate = _LAYER_DECAY_RATE
     # Adam moves every weight by about the learning rate, so the effect of a step grows with the width.
     rate = rate * _RELEASED_EMBED_DIM / situation.embed_dim
-    if fit == "discriminant":
-        return rate * _SHARE_AFTER_DISCRIMINANT
     if situation.is_well_aligned:
         return rate / 2
     return rate

@@ -4,38 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.vectors import Vectors
-from ernie_vil_ft.data.split import Sample, Split
-from ernie_vil_ft.encoders.base import Encoder
-from ernie_vil_ft.encoders.cache import picture_key
+from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.evaluation.scoring import score_split
-from ernie_vil_ft.formats.image_settings import ImageSettings
-from ernie_vil_ft.inference.encoding import Decodable, embed_all
-from ernie_vil_ft.media.preprocess import Pixels, crop_to, random_views
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.settings_checks import check_lowest_rate
 from ernie_vil_ft.training.dataloader import TrainingSet
 from ernie_vil_ft.training.loss import MAX_TRAINING_SCALE
 from ernie_vil_ft.training.scorer import GroupEncoder
 from ernie_vil_ft.training.validation import Validator
-from ernie_vil_ft.training.warm_start.discriminant_fit import fit_discriminant
-from ernie_vil_ft.training.warm_start.gradient_fit import WARM_START, fit_pooler
+from ernie_vil_ft.training.warm_start.gradient_fit import fit_pooler
 from ernie_vil_ft.training.warm_start.policy import Policy, Situation, chance_adjusted_score, choose_policy, explain
 from ernie_vil_ft.training.warm_start.ridge_fit import regress_pooler
 
 _PROBE_SAMPLES = 256
 _FIT_SAMPLES = 10_000
-
-# Crops help most where there are few images, so their number does not grow with the data.
-_MAX_FRAMES = 512
-_MAX_CROPS_AN_IMAGE = 4
 
 
 @dataclass(frozen=True)
@@ -72,8 +59,6 @@ class WarmStartStage:
     def _situation(self) -> Situation:
         settings = self.plan.settings
         train = self.plan.train
-        prompts = set(chain.from_iterable(known.prompts for known in train.classes))
-        has_classes_only = prompts >= set(train.captions) and all(sample.label is not None for sample in train.samples)
         return Situation(
             base_score=self._base_score(),
             is_random=self.plan.model.is_tiny,
@@ -84,8 +69,6 @@ class WarmStartStage:
             has_layer_decay=settings.layer_decay != 1,
             has_free_captions=not train.classes and not train.captions_repeat,
             images=len(train),
-            classes=len(train.classes) if has_classes_only else 0,
-            prompts=len(prompts) if has_classes_only else 0,
             align=settings.align,
             learning_rate=settings.learning_rate,
         )
@@ -101,11 +84,7 @@ class WarmStartStage:
         encoder = self.images.encoder
         seed = self.plan.settings.seed
         sample, vectors = self.base_sample
-        if policy.fit == "discriminant":
-            crop_rows, crop_vectors = _embed_crops(self.images.image_encoder, sample, self.images.observer)
-            rows = np.concatenate([np.arange(len(sample)), crop_rows])
-            fit_discriminant(encoder, sample, rows, np.concatenate([vectors, crop_vectors]), seed)
-        elif policy.fit == "ridge":
+        if policy.fit == "ridge":
             regress_pooler(encoder, sample, vectors, seed)
         else:
             fit_pooler(encoder, sample, vectors, policy.strength, seed, self.images.observer)
@@ -122,25 +101,3 @@ class WarmStartStage:
         if vectors is None:
             vectors = self.images.embed([train.samples[row] for row in distinct_rows])
         return sample, vectors[inverse]
-
-
-def _embed_crops(encoder: Encoder, split: Split, observer: Observer) -> tuple[NDArray[np.int64], Vectors]:
-    """Random crops show the discriminant what may change within a class. Returns each one's row, and its vector.
-
-    A crop depends on its picture alone, and not on the run's seed, so that the next run finds it in the cache.
-    """
-    by_content = sorted(range(len(split)), key=lambda row: split.samples[row].image_hash)
-    count = min(int(_MAX_FRAMES / split.mean_frames), _MAX_CROPS_AN_IMAGE * len(split))
-    rows = np.resize(by_content, count)
-
-    def read(index: int) -> Decodable:
-        sample = split.samples[rows[index]]
-        content = [*sample.stored_frames(), f"crop {index // len(split)}".encode()]
-        return Decodable(content, lambda: _crop(sample, picture_key(content), encoder.images))
-
-    return rows, embed_all(encoder, range(count), read, WARM_START.text, observer)
-
-
-def _crop(sample: Sample, key: bytes, settings: ImageSettings) -> list[Pixels]:
-    (view,) = random_views(1, "crop", np.random.default_rng(list(key)))
-    return [crop_to(view, picture, settings) for picture in sample.pictures(settings.shorter_side)]

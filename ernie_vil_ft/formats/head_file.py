@@ -1,0 +1,99 @@
+"""head.npz: a model's class vectors, and the statistics that a discriminant is fitted from.
+
+docs/formats.md describes it. It grows with the classes, never with the photos, and holds no single photo's vector.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ernie_vil_ft.core.messages import message
+from ernie_vil_ft.core.vectors import Vectors
+from ernie_vil_ft.formats.array_files import part_of, reading_parts, require, write_parts
+from ernie_vil_ft.formats.trust_file import HeldOutAnswers, answers_in
+
+HEAD = "head.npz"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ClassStatistics:
+    """Each class's count and mean, and how `samples` vectors deviate from their class's mean.
+
+    `scatter` sums the deviations' outer products, and `fourth_powers` their lengths to the fourth power.
+    """
+
+    counts: NDArray[Any]
+    means: NDArray[Any]
+    scatter: NDArray[Any]
+    fourth_powers: float
+    samples: int
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A class's logit is `weight` times the discriminant's, plus `prior_weight` times the cosine to its prior.
+
+    `priors` are the classes' text vectors under `pooler`, the text pooler before any head was written into it.
+    """
+
+    weight: float
+    prior_weight: float
+    priors: Vectors
+    prior_scale: float
+    pooler: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class _InUse:
+    vectors: Vectors
+    photos: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Head:
+    """`vectors` are what the model answers with, and `photos` counts each class's training photos.
+
+    `answers` are those of the mixture, which `update` goes on from even where the model answers with text vectors.
+    """
+
+    vectors: Vectors
+    photos: NDArray[Any]
+    statistics: ClassStatistics
+    mixture: Mixture
+    answers: HeldOutAnswers | None
+
+
+def write_head(folder: Path, head: Head) -> None:
+    """Write the file into a model folder."""
+    parts = {
+        "classes": _InUse(head.vectors, head.photos),
+        "statistics": head.statistics,
+        "mixture": head.mixture,
+        "answers": head.answers,
+    }
+    write_parts(folder / HEAD, FORMAT_VERSION, parts)
+
+
+def read_head(folder: Path, classes: int, embed_dim: int) -> Head | None:
+    """Read the file of a model with that many classes and that width. Returns None if it has none."""
+    path = folder / HEAD
+    if not path.exists():
+        return None
+    with reading_parts(
+        path, FORMAT_VERSION, message("copy-model-folder-again", "copy the model folder again.")
+    ) as arrays:
+        in_use = part_of(arrays, "classes", _InUse)
+        statistics = part_of(arrays, "statistics", ClassStatistics)
+        mixture = part_of(arrays, "mixture", Mixture)
+        require(in_use and statistics and mixture, "head")
+        require(
+            in_use.vectors.shape == statistics.means.shape == mixture.priors.shape == (classes, embed_dim), "classes"
+        )
+        require(in_use.photos.shape == statistics.counts.shape == (classes,), "counts")
+        require(statistics.scatter.shape == (embed_dim, embed_dim) == mixture.pooler[:-1].shape, "scatter")
+        return Head(in_use.vectors, in_use.photos, statistics, mixture, answers_in(arrays))

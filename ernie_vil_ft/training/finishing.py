@@ -1,0 +1,141 @@
+"""The last stage of a run: fits the head in closed form, sees whether it beats the tuned one, and calibrates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ernie_vil_ft.core.messages import message
+from ernie_vil_ft.evaluation.calibration import (
+    Encoded,
+    Evidence,
+    calibrate_as_it_is,
+    fit_head,
+    held_out_head,
+    sample_for_statistics,
+    with_crops,
+)
+from ernie_vil_ft.evaluation.scoring import Evaluation
+from ernie_vil_ft.evaluation.seen import trained_on
+from ernie_vil_ft.formats.head_file import Head
+from ernie_vil_ft.formats.trust_file import SeenImages, Trust
+from ernie_vil_ft.preflight.plan import Plan
+from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE
+from ernie_vil_ft.tasks.classes import CLASSES, classifier_of
+from ernie_vil_ft.training.dataloader import TrainingSet
+from ernie_vil_ft.training.pooler import disagreement_warning, put_head_into
+from ernie_vil_ft.training.scorer import GroupEncoder, SplitScorer
+
+
+@dataclass(frozen=True)
+class Finished:
+    """What is stored beside the weights. `stock_agreement` is None unless the discriminant went into the pooler.
+
+    A run with no steps has the base model and its own on the training photos, `cross_validated`.
+    """
+
+    trust: Trust
+    head: Head | None = None
+    stock_agreement: float | None = None
+    cross_validated: tuple[Evaluation, Evaluation] | None = None
+
+
+@dataclass(frozen=True)
+class Finishing:
+    """The model has its final towers. `may_fit` is whether the text pooler may be set."""
+
+    plan: Plan
+    images: GroupEncoder
+    dataset: TrainingSet
+    validation: SplitScorer | None
+    may_fit: bool
+
+    def run(self, seen_before: SeenImages, seen: SeenImages) -> Finished:
+        """Put the head and its logit scale into the model. It leaves `validation` with the final weights' vectors."""
+        encoder = self.images.encoder
+        classes = self.plan.train.classes
+        train = self._encode_training_split(seen_before)
+        on_validation = self.validation.evaluate(use_cache=True) if self.validation else None
+        valid = None
+        if self.validation and on_validation:
+            valid = Encoded(self.validation.split, on_validation.images, ~self.validation.is_seen)
+        evidence = Evidence.of(classes, train, valid)
+        trust = Trust(seen, profile=evidence.profile())
+        if len(classes) < 2:
+            return Finished(trust)
+
+        as_it_was = classifier_of(encoder, classes)
+        head = fit_head(encoder, classes, evidence, use_priors=not self.plan.steps and not self.plan.base_classes)
+        agreement = None
+        if self._is_fit_better(head, evidence, on_validation):
+            agreement = put_head_into(encoder, classes, self.plan.train.templates, head, train.vectors)
+            trust = replace(trust, answers=head.answers)
+            if warning := disagreement_warning(agreement):
+                self.images.observer.warn(warning)
+        else:
+            head = replace(head, vectors=as_it_was.vectors)
+            if not self.plan.steps and evidence.is_honest:
+                trust = replace(trust, answers=calibrate_as_it_is(encoder, classes, evidence.held_out.images))
+            elif valid:
+                trust = replace(trust, answers=calibrate_as_it_is(encoder, classes, valid.labelled(classes)))
+        if trust.answers is None:
+            note = message(
+                "temperature-not-fitted",
+                "The temperature was not fitted, so the probabilities may be too high or too low. "
+                "That needs {needed} or more validation images that the model was not trained on.",
+                needed=MIN_IMAGES_TO_CALIBRATE,
+            )
+            self.images.observer.note(note.text)
+        if self.plan.steps or not len(evidence.crossed):
+            return Finished(trust, head, agreement)
+
+        tested = replace(train.split.select(evidence.crossed.rows), name="valid")
+        vectors = evidence.crossed.images.vectors
+        before = Evaluation.of(tested, vectors, {CLASSES: as_it_was})
+        if agreement is None:
+            after = Evaluation.of(tested, vectors, {CLASSES: classifier_of(encoder, classes)})
+        else:
+            fitted, cosines = held_out_head(classes, evidence.crossed, head.mixture)
+            after = Evaluation.of(tested, cosines, {CLASSES: fitted})
+        return Finished(trust, head, agreement, (before, after))
+
+    def _encode_training_split(self, seen_before: SeenImages) -> Encoded:
+        train = self.plan.train
+        is_frozen = self.dataset.image_vectors is not None
+        rows = sample_for_statistics(train, limit=None) if is_frozen else sample_for_statistics(train)
+        split = train if len(rows) == len(train) else train.select(rows)
+        vectors = self.dataset.cheap_vectors(rows)
+        if vectors is None:
+            vectors = self.images.embed(split.samples)
+        is_unseen = ~trained_on(seen_before, split) if is_frozen else np.zeros(len(split), bool)
+        encoded = Encoded(split, vectors, is_unseen)
+        return with_crops(encoded, self.images.image_encoder, self.images.observer, of_all=is_frozen and self._competes)
+
+    @property
+    def _competes(self) -> bool:
+        """Whether the discriminant may become the head. It would spoil the vectors of other captions."""
+        return self.may_fit and self.plan.train.has_classes_only
+
+    def _is_fit_better(self, head: Head, evidence: Evidence, on_validation: Evaluation | None) -> bool:
+        if not self._competes:
+            return False
+        classes = self.plan.train.classes
+        if not self.plan.steps:
+            # A base model that is as good keeps its pooler, and so all that it knows of other labels.
+            images = evidence.held_out.images
+            _, logits = held_out_head(classes, evidence.held_out, head.mixture)
+            right = np.sum(logits.argmax(axis=1) == images.labels)
+            return not len(logits) or right > np.sum(
+                (images.vectors @ head.mixture.priors.T).argmax(axis=1) == images.labels
+            )
+        if not on_validation or CLASSES not in on_validation.heads or not self.plan.settings.load_best_model_at_end:
+            return False
+        tuned = on_validation.heads[CLASSES]
+        vectors = np.concatenate([head.vectors, tuned.vectors[len(classes) :]])
+        fitted = Evaluation.of(on_validation.split, on_validation.images, {CLASSES: replace(tuned, vectors=vectors)})
+        verdict = fitted.verdict_against(on_validation.per_sample_scores)
+        # A tuned image tower was fitted to its own head, which it should not lose by chance.
+        if self.plan.settings.tunes("image"):
+            return verdict["outcome"] == "better"
+        return verdict["change"] > 0
