@@ -1,79 +1,66 @@
-"""Measures calibration, --min-precision and `unknown` on a test split, for docs/results.md.
+"""Sets the score that `train` tells beside the real one, for a user with one folder. For docs/results.md.
 
-    python scripts/measure_trust.py DATASET UNRELATED_PHOTOS MODEL [MODEL ...]
+    python scripts/measure_trust.py TABLE LABEL_COLUMN --model MODEL --unrelated PHOTOS
 
-Each MODEL was trained on DATASET. The AUROC is for the first one, whose image tower must be frozen: it then knows
-nothing of the classes that are held out. Needs the extra `dev`.
+The table's training photos alone become class folders, which are converted and trained on with no flags. Its test
+photos then show the real accuracy, what --min-precision gives, and how many are called unknown.
 """
 
 from __future__ import annotations
 
 import argparse
+import tempfile
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import roc_auc_score  # type: ignore[import-untyped,unused-ignore]
 
 import ernie_vil_ft as ft
-from benchmarks.stored import read_split
-from ernie_vil_ft.tasks.unknown import familiarity, fit_profile
-
-PRECISIONS = (0.9, 0.95)
-DRAWS = 20
+from benchmarks.one_folder import TestPhotos, add_table_arguments, as_class_folders, read_photos
 
 
-def measure_answers(name: str, data: Path, unrelated: Path) -> None:
-    """Print how often accepted answers are right, and how many photos are flagged as unknown."""
-    model = ft.load(name)
-    scores = model.evaluate(data, "test")
-    print(f"{name}: accuracy {scores['accuracy']:.3f}, calibration error {scores['calibration_error']:.3f}")
+def measure_run(options: argparse.Namespace, folder: Path, seed: int, test: TestPhotos) -> float:
+    """Train, and print the figures. Returns the told accuracy less the real one."""
+    model = folder / f"model-{seed}"
+    result = ft.train(
+        model=options.model, config=options.config, data_root=folder / "data", output_dir=model, seed=seed
+    )
+    assert result["verdict"]
+    told = result["verdict"]["after"]
+    answers = test.answers(model, options.min_precision)
+    is_right = np.array([answer["top"][0]["label"] for answer in answers]) == test.labels
+    print(f"Seed {seed}: told {told:.3f}, real {is_right.mean():.3f}, from {result['verdict']['groups']} groups")
 
-    test = read_split(data, "test")
-    for asked in PRECISIONS:
-        predictions = model.predict(test.photos, top=1, min_precision=asked)["predictions"]
-        accepted = [(answer, label) for answer, label in zip(predictions, test.labels) if answer["accepted"]]
-        if not accepted:
-            print(f"  --min-precision {asked}: nothing is accepted")
-            continue
-        precision = np.mean([answer["top"][0]["label"] == label for answer, label in accepted])
-        print(f"  --min-precision {asked}: {precision:.3f} on {len(accepted) / len(predictions):.1%}")
-
-    false_alarms = np.mean([bool(answer["unknown"]) for answer in predictions])
-    flags = [bool(answer["unknown"]) for answer in model.predict(unrelated)["predictions"]]
+    is_accepted = np.array([answer["accepted"] for answer in answers])
+    if is_accepted.any():
+        print(
+            f"  --min-precision {options.min_precision}: {is_right[is_accepted].mean():.3f} on {is_accepted.mean():.1%}"
+        )
+    else:
+        print(f"  --min-precision {options.min_precision}: nothing is accepted")
+    false_alarms = np.mean([bool(answer["unknown"]) for answer in answers])
+    flags = [bool(answer["unknown"]) for answer in ft.load(model).predict(options.unrelated)["predictions"]]
     print(f"  unknown: {false_alarms:.1%} of test photos, {np.mean(flags):.1%} of {len(flags)} unrelated ones")
-
-
-def measure_held_out_classes(name: str, data: Path, held_out: int) -> None:
-    """Print how well familiarity tells the test photos of held-out classes from those of the others."""
-    model = ft.load(name)
-    vectors = {}
-    classes = {}
-    for split in ("train", "valid", "test"):
-        stored = read_split(data, split)
-        vectors[split] = model.encode_images(stored.photos)
-        classes[split] = np.array([model.classes.index(label) for label in stored.labels])
-    random = np.random.default_rng(1)
-    areas = []
-    for _ in range(DRAWS):
-        known = random.permutation(len(model.classes))[held_out:]
-        is_known = {split: np.isin(classes[split], known) for split in classes}
-        rows = is_known["train"]
-        profile = fit_profile(vectors["train"][rows], classes["train"][rows], vectors["valid"][is_known["valid"]])
-        areas.append(roc_auc_score(is_known["test"], familiarity(profile, vectors["test"])))
-    print(f"AUROC over {DRAWS} draws: mean {np.mean(areas):.3f}, from {min(areas):.3f} to {max(areas):.3f}")
+    return float(told - is_right.mean())
 
 
 def main() -> None:
-    """Measure each model."""
+    """Measure each seed."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("unrelated", type=Path)
-    parser.add_argument("models", nargs="+")
-    parser.add_argument("--held-out", type=int, default=4, help="Classes to hold out in each draw of the AUROC")
+    add_table_arguments(parser)
+    parser.add_argument("--unrelated", type=Path, required=True, help="A folder of photos of something else")
+    parser.add_argument("--config", help="A recipe, such as cpu-deep")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[42, 43, 44])
+    parser.add_argument("--min-precision", type=float, default=0.95)
     options = parser.parse_args()
-    for name in options.models:
-        measure_answers(name, options.data, options.unrelated)
-    measure_held_out_classes(options.models[0], options.data, options.held_out)
+    photos = read_photos(options)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        ft.convert(
+            as_class_folders([photo for photo in photos if photo.split == "train"], folder / "photos"), folder / "data"
+        )
+        test = TestPhotos([photo for photo in photos if photo.split == "test"], folder / "test")
+        gaps = [measure_run(options, folder, seed, test) for seed in options.seeds]
+    print(f"Told less real: {np.mean(gaps):+.3f}")
 
 
 if __name__ == "__main__":

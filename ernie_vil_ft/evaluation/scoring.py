@@ -86,16 +86,19 @@ class Evaluation:
         groups = self.split.groups[outcome.rows]
         found = self.task.found_shares(self.scores)
         weakest_first = sorted(found, key=found.__getitem__)
-        verdict: Verdict = {
-            "split": self.split.name,
-            "metric": task.metric,
-            **compare(baseline[task.metric], outcome.per_sample, groups),
-            "groups": len(np.unique(groups)),
-            "chose_checkpoint": chose_checkpoint,
-            "weak_classes": [label for label in weakest_first if found[label] < WEAK_ACCURACY],
-            "never_found": [label for label in weakest_first if not found[label]],
-            "text": "",
-        }
+        verdict = cast(
+            Verdict,
+            {
+                "split": self.split.name,
+                "metric": task.metric,
+                **compare(baseline[task.metric], outcome.per_sample, groups),
+                "groups": len(np.unique(groups)),
+                "chose_checkpoint": chose_checkpoint,
+                "weak_classes": [label for label in weakest_first if found[label] < WEAK_ACCURACY],
+                "never_found": [label for label in weakest_first if not found[label]],
+                "text": "",
+            },
+        )
         if method:
             verdict["method"] = method
         verdict["text"] = verdict_text(verdict)
