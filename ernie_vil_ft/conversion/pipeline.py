@@ -206,10 +206,10 @@ def _stage(listing: Listing, source: Source, observer: Observer) -> list[Staged]
 def _group_copies(rows: Sequence[Staged], settings: ConvertSettings) -> dict[str, str]:
     """The group of copies of each content hash."""
     hashes = [row.image_hash for row in rows]
-    perceptual_hashes = None
+    signatures = None
     if settings.duplicates == "near" and not settings.dry_run:
-        perceptual_hashes = [row.perceptual_hash for row in rows]
-    return dict(zip(hashes, copy_groups(hashes, perceptual_hashes)))
+        signatures = [row.signature for row in rows]
+    return dict(zip(hashes, copy_groups(hashes, signatures)))
 
 
 def _may_train_on_valid(plan: _Plan, settings: ConvertSettings) -> bool:

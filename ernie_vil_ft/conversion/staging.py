@@ -38,7 +38,7 @@ class Staged(NamedTuple):
 
     record: Record
     image_hash: str
-    perceptual_hash: bytes = b""
+    signature: bytes = b""
     look: bytes = b""
     # When the camera took it, in seconds, or 0 if it does not say.
     taken: float = 0
@@ -127,7 +127,7 @@ def _prepare_photo(record: Record, shorter_side: int | None) -> tuple[Staged, li
     row = Staged(
         record=record,
         image_hash=_hash(original),
-        perceptual_hash=signature_of([decoded.picture]),
+        signature=signature_of([decoded.picture]),
         look=look_of([decoded.picture]),
         taken=_capture_time(decoded.picture),
         faults=decoded.warnings,
@@ -146,7 +146,7 @@ def _prepare_clip(record: Record, videos: VideoDecoder) -> tuple[Staged, list[by
     row = Staged(
         record=record,
         image_hash=sha256_of(record.media)[:_HASH_DIGITS],
-        perceptual_hash=signature_of(thumbnails),
+        signature=signature_of(thumbnails),
         look=look_of(thumbnails),
         faults=(clip.damage,) if clip.damage else (),
     )

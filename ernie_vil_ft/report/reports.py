@@ -97,7 +97,7 @@ def _write_pages(folder: Path, record: RunRecord, result: Mapping[str, Any], log
         coverage_chart=coverage_chart(curve),
         operating_points=operating_points(curve),
         loss_chart=_loss_chart(result, log),
-        score_chart=_score_chart(result),
+        score_chart=_score_chart(result) if result["steps"] else None,
     )
     images = read_image_settings(folder / PREPROCESSOR, _COPY_AGAIN)
     write_page(folder / MODEL_CARD, "FOLDER", MODEL_CARD, **shared, images=images)
