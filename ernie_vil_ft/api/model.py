@@ -9,7 +9,7 @@ from typing import cast
 from typing_extensions import Unpack
 
 from ernie_vil_ft.core.messages import plain
-from ernie_vil_ft.core.names import ExportTowers, Precision, Runtime
+from ernie_vil_ft.core.names import ExportFormat, ExportTowers, Precision
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.paths import PathLike, Tabular, names_of, optional_path, path_of, paths_of
 from ernie_vil_ft.core.vectors import Vectors
@@ -126,13 +126,13 @@ class Model:
     def export(
         self,
         output: PathLike = "./export",
-        format: Runtime | None = None,
+        format: ExportFormat | None = None,
         *,
         precision: Precision = "float32",
         towers: ExportTowers = "both",
         data: PathLike | None = None,
     ) -> ExportResult:
-        """Write the towers for Paddle Inference (the default) or ONNX Runtime, as `ernie-ft export` does."""
+        """Write the towers for Paddle Inference (the default) or ONNX Runtime, or a stock model, as `ernie-ft export` does."""
         from ernie_vil_ft.jobs.export import run_export
 
         return plain(

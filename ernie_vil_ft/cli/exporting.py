@@ -10,7 +10,7 @@ import click
 from ernie_vil_ft.cli.options import PATH, device_option, model_option, output_option
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.messages import phrase
-from ernie_vil_ft.core.names import ExportTowers, Precision, Runtime
+from ernie_vil_ft.core.names import ExportFormat, ExportTowers, Precision
 from ernie_vil_ft.formats.results.export import BlendResult, ExportResult
 
 
@@ -19,8 +19,8 @@ from ernie_vil_ft.formats.results.export import BlendResult, ExportResult
 @click.option(
     "--format",
     "runtime",
-    type=click.Choice(get_args(Runtime)),
-    help="The runtime: paddle if left out, or onnx with --precision int8.",
+    type=click.Choice(get_args(ExportFormat)),
+    help="paddle if left out, or onnx with --precision int8. model is a stock model folder, fit to publish.",
 )
 @click.option(
     "--precision",
@@ -41,7 +41,7 @@ from ernie_vil_ft.formats.results.export import BlendResult, ExportResult
 @json_option
 def export(
     model: str,
-    runtime: Runtime | None,
+    runtime: ExportFormat | None,
     precision: Precision,
     data: Path | None,
     towers: ExportTowers,

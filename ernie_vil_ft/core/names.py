@@ -12,6 +12,8 @@ Tune = Literal["full", "lora", "text"]
 Augment = Literal["none", "crop", "crop-flip"]
 # What runs an export.
 Runtime = Literal["paddle", "onnx"]
+# Or a stock model folder that is fit to publish.
+ExportFormat = Literal["paddle", "onnx", "model"]
 Precision = Literal["float32", "int8"]
 ExportTowers = Literal["both", "image"]
 

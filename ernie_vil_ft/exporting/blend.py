@@ -34,13 +34,13 @@ from ernie_vil_ft.evaluation.scoring import score_split
 from ernie_vil_ft.evaluation.seen import seen_by_either, trained_on
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import writing_folder
-from ernie_vil_ft.formats.blend_record import blend_files, write_blend_record
+from ernie_vil_ft.formats.derived_model import read_derived_record, write_derived_record
 from ernie_vil_ft.formats.head_file import Head, write_head
 from ernie_vil_ft.formats.model_folder import CONFIG, VOCABULARY, ModelFolder
 from ernie_vil_ft.formats.model_shape import towers_of
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.export import BlendRecord, BlendResult, BlendRow, BlendScore
-from ernie_vil_ft.formats.run_folder import RECIPE
+from ernie_vil_ft.formats.run_folder import BLEND, RECIPE
 from ernie_vil_ft.formats.trust_file import SeenImages, Trust, write_trust
 from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.inference.model import LoadedModel, load_model
@@ -140,14 +140,15 @@ def write_blend(plan: BlendPlan, output: Path, diagnostics: Diagnostics) -> Blen
         write_trust(draft, trust)
         if head:
             write_head(draft, head)
-        write_blend_record(draft, record)
+        write_derived_record(draft, BLEND, record)
     return {"output_dir": str(output), **record, **warned(diagnostics.warnings)}
 
 
 def replaceable_files(output: Path, sources: Sequence[str]) -> list[str]:
     """The names of the files that an earlier blend wrote to `output`."""
     require_writable_folder(output, "-o")
-    names = blend_files(output)
+    earlier = read_derived_record(output, BLEND)
+    names = earlier["files"] if earlier else []
     is_source = any(os.path.realpath(source) == os.path.realpath(output) for source in sources)
     if is_source or (not names and (output / CONFIG).exists()):
         raise input_error(
@@ -304,7 +305,7 @@ def _base_replaced(tuned: LoadedModel, base: LoadedModel) -> InputError:
 
 def _recorded_base(tuned: LoadedModel) -> str:
     record = tuned.fetch_folder().record
-    if record is None:
+    if record is None or not record.settings.model_name_or_path:
         raise input_error(
             "blend-base-unrecorded", "{model} does not record its base model.", fix=_NAME_A_BASE, model=tuned.name
         )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ernie_vil_ft.core.errors import Diagnostics, InputError, JobFailed, input_error
+from ernie_vil_ft.core.errors import Diagnostics, JobFailed, input_error
 from ernie_vil_ft.core.messages import Text, message, phrase
 from ernie_vil_ft.core.names import Precision, Runtime, TowerName
 from ernie_vil_ft.core.prompts import ClassPrompts
@@ -20,8 +20,8 @@ from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.encoders.onnx.runtime import require_onnx_writer
 from ernie_vil_ft.exporting.handover.writer import write_handover
 from ernie_vil_ft.exporting.int8 import write_int8_tower
+from ernie_vil_ft.exporting.publishing import public_trust, replaceable_files
 from ernie_vil_ft.exporting.wordpiece import tokenizer_json
-from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import writing_folder
 from ernie_vil_ft.files.snapshot import Snapshot
 from ernie_vil_ft.formats.export_folder import (
@@ -29,17 +29,17 @@ from ernie_vil_ft.formats.export_folder import (
     EXPORT_NAME,
     TOKENIZER,
     ExportFolder,
-    is_export,
     list_files,
 )
-from ernie_vil_ft.formats.model_folder import CONFIG, ModelFolder
+from ernie_vil_ft.formats.model_folder import ModelFolder
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.export import ExportResult, Int8Check, TowerDifferences
-from ernie_vil_ft.formats.trust_file import Trust, write_trust
+from ernie_vil_ft.formats.trust_file import write_trust
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.opening import EncoderOptions, is_closed_to_paddle, open_encoder, open_on_paddle
 from ernie_vil_ft.media.preprocess import Pixels, normalize
 from ernie_vil_ft.system.installation import require_paddle
+from ernie_vil_ft.tasks.calibration import PrecisionCurve
 
 if TYPE_CHECKING:
     from ernie_vil_ft.model.encoder import PaddleEncoder
@@ -85,8 +85,7 @@ def write_export(model: LoadedModel, plan: ExportPlan, output: Path, diagnostics
         else:
             graphs.update(_write_paddle_towers(folder, float_towers, draft))
         export = _complete(model, source, plan, graphs, draft)
-        if plan.runtime == "onnx":
-            export = write_handover(export, output, replaceable_files(output), diagnostics)
+        export = write_handover(export, output, replaceable_files(output), diagnostics)
         export.write()
         differences = _check(model, source, draft, int8_difference)
 
@@ -117,32 +116,6 @@ def require_writable_for(runtime: Runtime, folder: Path) -> None:
             fix="use --format onnx, or a folder such as -o C:\\models\\export.",
             folder=folder.absolute(),
         )
-
-
-def replaceable_files(output: Path) -> list[str]:
-    """The names of the files that an earlier export wrote to `output`, and that this one may replace."""
-    require_writable_folder(output, "-o")
-    if (output / CONFIG).exists():
-        raise input_error(
-            "export-over-model",
-            "-o {output} holds a model (config.json), which an export would hide.",
-            fix="pass another folder.",
-            output=output,
-        )
-    if not is_export(output):
-        return []
-    try:
-        earlier = ExportFolder.read(output)
-    except InputError as error:
-        raise input_error(
-            "export-over-unknown",
-            "-o {output} holds an export.json that does not say which files may be replaced.",
-            detail="{cause}",
-            fix="pass another folder.",
-            output=output,
-            cause=error.problems[0].what,
-        ) from error
-    return [EXPORT_NAME, *earlier.files, *earlier.unedited_handover()]
 
 
 def _write_onnx_towers(encoder: PaddleEncoder, towers: Sequence[TowerName], folder: Path) -> Graphs:
@@ -185,7 +158,9 @@ def _complete(
         np.save(buffer, encoder.embed_classes(description.classes))
         (folder / CLASS_VECTORS).write_bytes(buffer.getvalue())
     if description.was_tuned:
-        write_trust(folder, description.trust or Trust(description.seen))
+        write_trust(folder, public_trust(description))
+    answers = description.trust.answers if description.trust else None
+    promises = PrecisionCurve.of(answers.confidence, answers.is_right, answers.groups).promises() if answers else []
     return ExportFolder(
         path=folder,
         snapshot=Snapshot.of(folder, []),
@@ -205,6 +180,9 @@ def _complete(
         classes=description.classes,
         templates=description.templates,
         from_tiny=description.from_tiny,
+        promises=tuple(promises),
+        unchecked=description.unchecked,
+        updated_from=description.updated_from,
     )
 
 

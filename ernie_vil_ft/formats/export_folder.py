@@ -21,7 +21,8 @@ TOKENIZER = "tokenizer.json"
 CLASS_VECTORS = "class_vectors.npy"
 FORMAT = "ernie-ft-export"
 # Version 2 added `precision`, `handover` and the `fit` of `images`, and may lack the text tower.
-FORMAT_VERSION = 2
+# Version 3 added `promises`, `unchecked` and `updated_from`.
+FORMAT_VERSION = 3
 EXPORT_AGAIN = message("export-again", "copy the folder again, or run ernie-ft export again.")
 
 
@@ -56,6 +57,10 @@ class ExportFolder:
     classes: tuple[ClassPrompts, ...]
     templates: tuple[str, ...]
     from_tiny: bool
+    # For predict.py: each precision that can be promised with the probability that it takes, and the labels that cannot.
+    promises: tuple[tuple[float, float], ...]
+    unchecked: tuple[str, ...]
+    updated_from: tuple[str, ...]
     # Of export.json, which every new export replaces.
     snapshot: Snapshot
 
@@ -186,4 +191,7 @@ def _from_json(snapshot: Snapshot, content: dict[str, Any]) -> ExportFolder:
         classes=tuple(map(ClassPrompts.from_json, content["classes"])),
         templates=tuple(content["templates"]),
         from_tiny=content["from_tiny"],
+        promises=tuple((float(bound), float(threshold)) for bound, threshold in content.get("promises", ())),
+        unchecked=tuple(content.get("unchecked", ())),
+        updated_from=tuple(content.get("updated_from", ())),
     )

@@ -31,13 +31,16 @@ METRICS = "metrics.jsonl"
 REPORT = "report.html"
 EXAMPLES = "report_examples.json"
 MODEL_CARD = "model_card.md"
+# In a model that was made of another.
+BLEND = "blend.json"
+UPDATE = "update.json"
+PUBLISHED = "published.json"
 # In checkpoints only.
 OPTIMIZER = "optimizer.safetensors"
 PROGRESS = "progress.json"
 BEST_WEIGHTS = "best.safetensors"
 UNMERGED_WEIGHTS = "lora.safetensors"
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
-_BLEND = "blend.json"
 _RUN_FILES = (*MODEL_FILES, TRAINER_STATE, RESULTS, RECIPE, METRICS, REPORT, EXAMPLES, MODEL_CARD, TRUST, HEAD)
 _CHECKPOINT_FILES = (*MODEL_FILES, TRAINER_STATE, RECIPE, OPTIMIZER, PROGRESS, BEST_WEIGHTS, UNMERGED_WEIGHTS, TRUST)
 _LEDGER_FORMAT = "ernie-ft-run-files"
@@ -143,7 +146,7 @@ def _files_without_ledger(output: Path) -> list[str]:
     """A blend has no ledger, and a model of version 1 may lack one. Its record shows what was written beside it."""
     names: list[str] = []
     if (output / RECORD_NAME).is_file():
-        names += [*MODEL_FILES, TRUST, HEAD, _BLEND]
+        names += [*MODEL_FILES, TRUST, HEAD, BLEND, UPDATE, PUBLISHED]
         if (output / RESULTS).is_file() and (output / RECIPE).is_file():
             names += _RUN_FILES
     if any((checkpoint / RECORD_NAME).is_file() for checkpoint in checkpoints_in(output)):

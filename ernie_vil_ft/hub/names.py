@@ -71,7 +71,7 @@ def find_model(name: str, flag: str = "--model") -> ModelSource:
             name=name,
             folder=path.parent,
         )
-    if not _PUBLISHED_NAME.fullmatch(name):
+    if not is_published_name(name):
         raise _not_found(name, flag)
 
     if "/" not in name:
@@ -79,6 +79,11 @@ def find_model(name: str, flag: str = "--model") -> ModelSource:
     if files_to_download(name):
         return ModelSource(name)
     return ModelSource(name, open_model_folder(cache_folder(name)))
+
+
+def is_published_name(name: str) -> bool:
+    """Whether `name` is that of a published model, and so no path."""
+    return bool(_PUBLISHED_NAME.fullmatch(name))
 
 
 def _not_found(name: str, flag: str) -> InputError:

@@ -35,6 +35,8 @@ class ModelDescription:
     templates: tuple[str, ...] = DEFAULT_TEMPLATES
     frames: int = DEFAULT_FRAMES
     from_tiny: bool = False
+    # The fingerprints of the models that `update` made it from. They give the same image vectors.
+    updated_from: tuple[str, ...] = ()
     warnings: tuple[Message, ...] = ()
 
     @property
@@ -53,6 +55,13 @@ class ModelDescription:
         if self.trust:
             return self.trust.seen
         return nothing_seen(is_complete=not self.was_tuned)
+
+    @property
+    def unchecked(self) -> tuple[str, ...]:
+        """The labels of the classes that were added with too few photos to promise a precision for."""
+        if self.trust is None or self.trust.answers is None:
+            return ()
+        return tuple(self.classes[number].label for number in self.trust.answers.unchecked)
 
     def require_weights(self) -> None:
         """Raise InputError for an export, which has no weights to mix or to export."""
@@ -104,5 +113,6 @@ def _as_trained(model: ModelDescription, trained: RunRecord | ExportFolder, trus
         templates=trained.templates,
         frames=trained.frames,
         from_tiny=trained.from_tiny,
+        updated_from=trained.updated_from,
         warnings=tuple(warnings),
     )

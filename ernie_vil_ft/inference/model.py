@@ -125,13 +125,10 @@ class LoadedModel:
             return self._encoder
 
     def _new_classifier(self, classes: tuple[ClassPrompts, ...]) -> Classifier:
-        classifier = classifier_of(self._opened(), classes)
+        classifier = replace(classifier_of(self._opened(), classes), unchecked=self.description.unchecked)
         trust = self.description.trust
         if trust and trust.profile:
             classifier = replace(classifier, familiarity=familiarity_by(trust.profile))
-        if trust and trust.answers:
-            unchecked = [self.description.classes[number].label for number in trust.answers.unchecked]
-            classifier = replace(classifier, unchecked=unchecked)
         return classifier
 
 

@@ -8,11 +8,12 @@ from typing import get_args
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import some
-from ernie_vil_ft.core.names import TOWERS, ExportTowers, Precision, Runtime
+from ernie_vil_ft.core.names import TOWERS, ExportFormat, ExportTowers, Precision
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.encoders.onnx.runtime import require_quantizer
 from ernie_vil_ft.evaluation.splits import open_split, prepare_split
-from ernie_vil_ft.exporting.export import ExportPlan, replaceable_files, require_writable_for, write_export
+from ernie_vil_ft.exporting.export import ExportPlan, require_writable_for, write_export
+from ernie_vil_ft.exporting.publishing import replaceable_files, write_published_model
 from ernie_vil_ft.formats.results.export import ExportResult
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
@@ -21,7 +22,7 @@ from ernie_vil_ft.settings.defaults import DEFAULT_DATASET
 def run_export(
     model: LoadedModel,
     output: Path,
-    runtime: Runtime | None = None,
+    runtime: ExportFormat | None = None,
     *,
     precision: Precision = "float32",
     towers: ExportTowers = "both",
@@ -38,12 +39,12 @@ def run_export(
         replaceable_files(output)
     if runtime is None:
         runtime = "onnx" if precision == "int8" else "paddle"
-    _check_choice("--format", runtime, get_args(Runtime), diagnostics)
+    _check_choice("--format", runtime, get_args(ExportFormat), diagnostics)
     _check_choice("--precision", precision, get_args(Precision), diagnostics)
     _check_choice("--towers", towers, get_args(ExportTowers), diagnostics)
     int8_data = None
     if precision == "int8":
-        if runtime == "paddle":
+        if runtime in ("paddle", "model"):
             diagnostics.error("int8-needs-onnx", "--precision int8 needs ONNX Runtime.", fix="use --format onnx.")
         with diagnostics.collecting():
             require_quantizer()
@@ -56,11 +57,15 @@ def run_export(
                 "--data is only for checking an int8 export.",
                 fix="leave it out, or add --precision int8.",
             )
-        if runtime in get_args(Runtime):
+        if runtime == "model" and towers != "both":
+            diagnostics.error("model-needs-both-towers", "--format model has both towers.", fix="leave out --towers.")
+        if runtime in ("paddle", "onnx"):
             with diagnostics.collecting():
                 require_writable_for(runtime, output)
     diagnostics.raise_problems()
 
+    if runtime == "model":
+        return write_published_model(model, output, diagnostics)
     if towers == "image" and not model.description.classes:
         diagnostics.warning(
             "export-cannot-predict",

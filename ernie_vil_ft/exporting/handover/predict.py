@@ -1,6 +1,7 @@
 """Classify photos with the model in this folder, and print a JSON object for each.
 
     python predict.py PHOTO...
+    python predict.py PHOTO... --min-precision 0.95
     python predict.py PHOTO... --label 猫 --label 狗
 
 It needs only the packages in requirements.txt, and gives the answers of `ernie-ft predict`.
@@ -9,20 +10,23 @@ It needs only the packages in requirements.txt, and gives the answers of `ernie-
 from __future__ import annotations
 
 import argparse
+import hashlib
 import io
 import json
 import sys
+import warnings
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, product
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Callable
 
 import numpy as np
 import onnxruntime
 from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, ImageStat
 
-from ernie_vil_ft.tasks.classifier import Classifier, Floats
+from ernie_vil_ft.tasks.classifier import Classifier, Floats, familiarity
 
 # Pillow opens more, but EPS for one would run Ghostscript on the file.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM")
@@ -42,16 +46,21 @@ UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBom
 
 
 class Model:
-    """The export in `folder`. It chooses among its own classes, or among `labels`."""
+    """The export in `folder`. It chooses among its own classes, or among `labels`.
 
-    def __init__(self, folder: str | Path = Path(__file__).parent, labels: Sequence[str] = ()) -> None:
+    With a `min_precision`, each answer says whether it is sure enough to be right that often.
+    """
+
+    def __init__(
+        self, folder: str | Path = Path(__file__).parent, labels: Sequence[str] = (), min_precision: float | None = None
+    ) -> None:
         self.folder = Path(folder)
         self.settings = json.loads((self.folder / "export.json").read_text(encoding="utf-8"))
         self.image_tower = self._open_tower("image")
         self.classes = self.settings["classes"]
         self.class_vectors = np.empty((0, self.settings["width"]), np.float32)
         if self.classes:
-            self.class_vectors = np.load(self.folder / "class_vectors.npy")
+            self.class_vectors = np.load(self._verified("class_vectors.npy"))
         if labels:
             self._use_labels(labels)
         self.classifier = Classifier(
@@ -59,12 +68,16 @@ class Model:
             names=[image_class["name"] for image_class in self.classes],
             vectors=self.class_vectors,
             logit_scale=self.settings["logit_scale"],
+            familiarity=self._familiarity(),
+            min_probability=None if min_precision is None else self._probability_for(min_precision),
+            unchecked=self.settings["unchecked"],
         )
 
     def predict(self, path: str | Path) -> dict[str, Any]:
-        """The best class for a photo, with its probability."""
+        """The best class for a photo, with its probability, and whether the photo is unknown and the answer accepted."""
         (answer,) = self.classifier.predict(self.encode_image(path)[None], top=1)
-        return {"path": str(path), **answer["top"][0]}
+        flags = {key: answer[key] for key in ("unknown", "accepted") if key in answer}
+        return {"path": str(path), **answer["top"][0], **flags}
 
     def encode_image(self, path: str | Path) -> Floats:
         """The unit vector of a photo."""
@@ -88,14 +101,46 @@ class Model:
         """Loaded at first use, so that only text needs the `tokenizers` package."""
         from tokenizers import Tokenizer
 
-        tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+        tokenizer = Tokenizer.from_file(str(self._verified("tokenizer.json")))
         tokenizer.enable_truncation(self.settings["text_length"])
         return tokenizer
+
+    def _verified(self, name: str) -> Path:
+        path = self.folder / name
+        digest = hashlib.sha256()
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+        if digest.hexdigest() != self.settings["files"][name]["sha256"]:
+            raise ValueError(f"{path} is damaged: it does not match its checksum. Copy the folder again.")
+        return path
+
+    def _familiarity(self) -> Callable[[Floats], Floats] | None:
+        if "trust.npz" not in self.settings["files"]:
+            return None
+        with np.load(self._verified("trust.npz")) as stored:
+            profile = {
+                name.partition(".")[2]: stored[name] for name in stored.files if name.startswith("class_profile.")
+            }
+        return partial(familiarity, SimpleNamespace(**profile)) if profile else None
+
+    def _probability_for(self, min_precision: float) -> float:
+        """The lowest probability to accept. Where that precision cannot be promised, none is high enough."""
+        trained = {image_class["label"] for image_class in self.settings["classes"]}
+        if not 0 < min_precision < 1:
+            raise ValueError(f"--min-precision {min_precision} is not a share between 0 and 1.")
+        if not self.settings["promises"] or {image_class["label"] for image_class in self.classes} != trained:
+            raise ValueError("--min-precision needs a model with held-out answers, and all its own classes.")
+        for precision, probability in self.settings["promises"]:
+            if precision >= min_precision:
+                return probability
+        warnings.warn(f"At most {precision:.2f} can be promised, so no answer is accepted.", stacklevel=3)
+        return float("inf")
 
     def _open_tower(self, name: str) -> Any:
         if name not in self.settings["towers"]:
             raise LookupError(f"This export has no {name} tower.")
-        path = self.folder / self.settings["towers"][name]
+        path = self._verified(self.settings["towers"][name])
         return onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
 
     def _use_labels(self, labels: Sequence[str]) -> None:
@@ -212,12 +257,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", nargs="+", metavar="PHOTO")
     parser.add_argument("--label", action="append", default=[], help="a class to choose among; repeat it for each")
+    parser.add_argument("--min-precision", type=float, help="accept only answers that are this often right")
     arguments = parser.parse_args()
     onnxruntime.disable_telemetry_events()
     try:
-        model = Model(labels=arguments.label)
+        model = Model(labels=arguments.label, min_precision=arguments.min_precision)
     except LookupError as error:
         parser.error(f"{error} --label can name only its own classes.")
+    except (ValueError, OSError) as error:
+        parser.error(str(error))
     if len(model.classes) < 2:
         parser.error("Name two or more classes, each with --label.")
     status = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing_extensions import TypedDict
 
-from ernie_vil_ft.core.names import Precision, Runtime, TowerName
+from ernie_vil_ft.core.names import ExportFormat, Precision, TowerName
 from ernie_vil_ft.formats.results.common import Warned
 
 
@@ -46,7 +46,7 @@ class ExportResult(Int8Check, Warned):
     """The result of `export`. Only an int8 export has the keys of Int8Check."""
 
     output_dir: str
-    format: Runtime
+    format: ExportFormat
     precision: Precision
     towers: list[TowerName]
     files: list[str]

@@ -13,8 +13,11 @@ def export_summary(result: ExportResult) -> str:
     """How well the export agrees with its source, and how to use it."""
     output = result["output_dir"]
     command = shell_command("ernie-ft", "predict", "photo.jpg", "--model", output)
-    lines = [*_agreement(result), message("export-use", "Use it as a model: {command}", command=command)]
-    if "README.md" in result["files"]:
+    lines = [
+        *(_agreement(result) if result["max_difference"] else []),
+        message("export-use", "Use it as a model: {command}", command=command),
+    ]
+    if "predict.py" in result["files"]:
         lines.append(message("export-hand-over", "To run it without ernie-ft, see the README.md in it."))
     return "\n".join(map(str, lines))
 
