@@ -18,6 +18,7 @@ from ernie_vil_ft.formats.results.export import ExportResult
 from ernie_vil_ft.formats.results.index import EmbedResult, SearchManyResult, SearchResult
 from ernie_vil_ft.formats.results.predictions import PredictResult
 from ernie_vil_ft.formats.results.scores import EvaluationResult
+from ernie_vil_ft.formats.results.training import UpdateResult
 from ernie_vil_ft.index.model_match import model_for_index, require_model_of
 from ernie_vil_ft.index.reader import LoadedIndex
 from ernie_vil_ft.inference.model import LoadedModel
@@ -25,7 +26,7 @@ from ernie_vil_ft.inference.pictures import Picture
 from ernie_vil_ft.jobs.encode import run_encode_images, run_encode_texts
 from ernie_vil_ft.jobs.predict import PredictOptions, run_predict
 from ernie_vil_ft.jobs.search import Query, SearchOptions, require_no_picture_name, search_many, search_once
-from ernie_vil_ft.settings.defaults import DEFAULT_DATASET, DEFAULT_INDEX
+from ernie_vil_ft.settings.defaults import DEFAULT_DATASET, DEFAULT_INDEX, DEFAULT_UPDATE
 from ernie_vil_ft.settings.keywords import ReadingKeywords
 from ernie_vil_ft.tables.in_memory import path_or_tables, tables_in
 
@@ -100,6 +101,25 @@ class Model:
             device=self._model.options.device,
         )
         return plain(run_evaluate(self._model, options, self._model.observer))
+
+    def update(
+        self,
+        source: PathLike | Tabular | None = None,
+        output: PathLike = DEFAULT_UPDATE,
+        *,
+        remove: str | Iterable[str] = (),
+        **reading: Unpack[ReadingKeywords],
+    ) -> UpdateResult:
+        """Write a model with the classes and photos of `source` added, and without the classes in `remove`.
+
+        `source` is whatever `convert` takes, and `reading` says how to read it. This model stays as it is.
+        """
+        from ernie_vil_ft.jobs.update import run_update
+
+        labels = [remove] if isinstance(remove, str) else list(remove)
+        given = {name: value for name, value in reading.items() if value is not None}
+        photos = None if source is None else path_or_tables(source)
+        return plain(run_update(self._model, photos, labels, path_of(output), given))
 
     def embed(
         self,

@@ -15,12 +15,27 @@ from ernie_vil_ft.cli.predicting import evaluate, predict, serve
 from ernie_vil_ft.cli.repeats import GroupWithoutRepeats
 from ernie_vil_ft.cli.searching import embed, search
 from ernie_vil_ft.cli.terminal import prepare_streams
-from ernie_vil_ft.cli.training import doctor, report, train
+from ernie_vil_ft.cli.training import doctor, report, train, update
 
 
 @click.group(
     cls=GroupWithoutRepeats,
-    commands=[convert, inspect, audit, train, evaluate, report, predict, embed, search, blend, export, serve, doctor],
+    commands=[
+        convert,
+        inspect,
+        audit,
+        train,
+        update,
+        evaluate,
+        report,
+        predict,
+        embed,
+        search,
+        blend,
+        export,
+        serve,
+        doctor,
+    ],
     context_settings={
         "token_normalize_func": lambda word: word.replace("_", "-"),
         "help_option_names": ["-h", "--help"],

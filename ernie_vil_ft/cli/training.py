@@ -1,4 +1,4 @@
-"""The commands `train`, `report` and `doctor`."""
+"""The commands `train`, `update`, `report` and `doctor`."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import Any
 
 import click
 
-from ernie_vil_ft.cli.options import PATH, flag_for, flags_of, given
+from ernie_vil_ft.cli.options import PATH, device_option, flag_for, flags_of, given, model_option, output_option
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
 from ernie_vil_ft.core.messages import message, phrase
 from ernie_vil_ft.core.observer import Silence
 from ernie_vil_ft.core.text import sized
-from ernie_vil_ft.formats.results.training import DoctorResult, ReportResult, TrainResult
-from ernie_vil_ft.settings.defaults import DEFAULT_OUTPUT
+from ernie_vil_ft.formats.results.training import DoctorResult, ReportResult, TrainResult, UpdateResult
+from ernie_vil_ft.settings.convert import READING_SETTINGS, ConvertSettings
+from ernie_vil_ft.settings.defaults import DEFAULT_OUTPUT, DEFAULT_UPDATE
 from ernie_vil_ft.settings.train import ALIASES, INAPPLICABLE, TrainSettings
 from ernie_vil_ft.system.ranks import Ranks
 
@@ -126,3 +127,37 @@ def _install_summary(result: DoctorResult) -> str:
         rows[phrase("Paddle's CUDA")] = result["paddle_cuda"]
     rows[phrase("device")] = result["device"]
     return named_values(rows)
+
+
+@click.command(params=[flag for flag in flags_of(ConvertSettings) if flag.name in READING_SETTINGS])
+@click.argument("source", type=PATH, required=False)
+@model_option
+@click.option("--remove", multiple=True, metavar="LABEL", help="Withdraw this class; repeatable.")
+@output_option(DEFAULT_UPDATE, "Where the updated model goes.")
+@device_option
+@json_option
+def update(
+    source: Path | None,
+    model: str,
+    remove: tuple[str, ...],
+    output: Path,
+    device: str | None,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Add classes or photos to a model, or withdraw classes, in seconds.
+
+    SOURCE is anything that convert takes. The earlier photos are not needed.
+    """
+
+    def job() -> UpdateResult:
+        from ernie_vil_ft.inference.model import load_model
+        from ernie_vil_ft.jobs.update import run_update
+        from ernie_vil_ft.report.console.export import update_summary
+
+        terminal = Terminal()
+        result = run_update(load_model(model, terminal, device=device), source, remove, output, given(reading))
+        terminal.note(update_summary(result))
+        return result
+
+    run_job(phrase("update"), as_json, job)

@@ -34,7 +34,7 @@ from ernie_vil_ft.conversion.staging import Staged, stage_records, survey_record
 from ernie_vil_ft.conversion.stratify import assign_splits, held_out_fractions
 from ernie_vil_ft.conversion.workspace import open_workspace
 from ernie_vil_ft.core.errors import Diagnostics, InputError
-from ernie_vil_ft.core.messages import Message, counted, some
+from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.parallel import evenly_spaced
 from ernie_vil_ft.core.prompts import check_templates
@@ -45,6 +45,7 @@ from ernie_vil_ft.formats.manifest import (
     AppliedCorrection,
     Manifest,
     Shard,
+    Skipped,
     SplitContents,
 )
 from ernie_vil_ft.formats.results.dataset import CorrectionCounts, SamplePair
@@ -133,7 +134,12 @@ def convert_source(path: PathOrTables, output: Path, given: dict[str, Any], obse
 
 
 def convert_for_evaluation(
-    path: PathOrTables, folder: Path, given: dict[str, Any], program: Sequence[object], observer: Observer
+    path: PathOrTables,
+    folder: Path,
+    given: dict[str, Any],
+    program: Sequence[object],
+    observer: Observer,
+    leaves_out_test: bool = False,
 ) -> Manifest:
     """Turn all of a source into the test split of a dataset in `folder`, whatever splits the source has.
 
@@ -148,9 +154,21 @@ def convert_for_evaluation(
         reading = read_source(source, observer)
         diagnostics.raise_problems()
         listing = reading.listing
+        if leaves_out_test and not all(record.split == "test" for record in listing.records):
+            reason = message("in-test-split", "in the source's test split")
+            listing.left_out += [
+                Skipped(record.image_id, reason) for record in listing.records if record.split == "test"
+            ]
+            listing.records = [record for record in listing.records if record.split != "test"]
         rows = [row.with_split("test") for row in _stage(listing, source, observer)]
         diagnostics.raise_problems()
-        rows = group_rows(rows, [row.image_hash for row in rows], {}, False, has_folders=listing.kind == "classes")
+        rows = group_rows(
+            rows,
+            [row.image_hash for row in rows],
+            {},
+            bool(settings.group_column),
+            has_folders=listing.kind == "classes",
+        )
         _warn_of_unscored(listing, rows, diagnostics)
         issues = find_copies(rows, [row.image_hash for row in rows], diagnostics)
         issues += find_damage(rows, diagnostics)
@@ -286,7 +304,7 @@ def _warn_of_unscored(listing: Listing, rows: Sequence[Staged], diagnostics: Dia
     if listing.skipped:
         diagnostics.warning(
             "files-not-evaluated",
-            "Not evaluated, because they cannot be used ({count}): {files}. Correct or remove them.",
+            "Left out, because they cannot be used ({count}): {files}. Correct or remove them.",
             count=counted(len(listing.skipped), "file"),
             files=with_reasons(listing.skipped, limit=5, separator="; "),
         )
@@ -294,6 +312,6 @@ def _warn_of_unscored(listing: Listing, rows: Sequence[Staged], diagnostics: Dia
     if empty := [label for label in listing.class_places if label not in present]:
         diagnostics.warning(
             "classes-not-evaluated",
-            "These classes have no usable image, and are not evaluated: {labels}. Add images to them.",
+            "These classes have no usable image, and are left out: {labels}. Add images to them.",
             labels=some(empty, limit=20),
         )

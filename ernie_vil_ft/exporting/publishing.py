@@ -19,7 +19,7 @@ from ernie_vil_ft.formats.export_folder import EXPORT_NAME, ExportFolder, is_exp
 from ernie_vil_ft.formats.head_file import write_head
 from ernie_vil_ft.formats.model_folder import CONFIG
 from ernie_vil_ft.formats.results.common import warned
-from ernie_vil_ft.formats.results.export import ExportResult, TowerDifferences
+from ernie_vil_ft.formats.results.export import ExportResult, Int8Check, TowerDifferences
 from ernie_vil_ft.formats.run_folder import PUBLISHED
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.formats.trust_file import ClassProfile, PhotoProfile, SeenImages, Trust, write_trust
@@ -79,6 +79,7 @@ def write_published_model(model: LoadedModel, output: Path, diagnostics: Diagnos
         "towers": list(TOWERS),
         "files": files,
         "max_difference": TowerDifferences(),
+        **Int8Check(),
         **warned(diagnostics.warnings),
     }
 

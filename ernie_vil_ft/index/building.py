@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -110,7 +111,9 @@ class IndexBuilder:
         entries = []
         for chunk in read_chunks(path, header):
             chunk_entries = entries_of(chunk.columns)
-            self.store.add([entry.digest for entry in chunk_entries], chunk.vectors)
+            # An update keeps the vectors of pictures, and changes those of texts.
+            holds = ~chunk.is_text | (header.model_fingerprint == self._model.fingerprint())
+            self.store.add([entry.digest for entry in compress(chunk_entries, holds)], chunk.vectors[holds])
             entries += chunk_entries
         return entries
 

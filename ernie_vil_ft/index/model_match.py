@@ -41,8 +41,8 @@ def _own_model(header: Header | None) -> str:
 
 
 def require_model_of(path: Path, header: Header, model: LoadedModel) -> None:
-    """Raise InputError unless `model` made the index at `path`, or is an export of the model that did."""
-    if model.fingerprint() == header.model_fingerprint:
+    """Raise InputError unless `model` made the index at `path`, or is an export or an update of the model that did."""
+    if header.model_fingerprint in (model.fingerprint(), *model.description.updated_from):
         return
     rebuild = shell_command("ernie-ft", "embed", "PATH", "-o", path, "--model", model.name, "--overwrite")
     if model.description.lasting_name == header.model:

@@ -87,12 +87,23 @@ def encode_picture_query(
     return vectors
 
 
-def find_hits(index: IndexReader, queries: Vectors, top: int, among: Among | None) -> list[list[Hit]]:
+def find_hits(
+    model: LoadedModel, index: IndexReader, queries: Vectors, top: int, among: Among | None
+) -> list[list[Hit]]:
     """The best rows for each query. With no `among`, they are images and videos if the index has any.
 
     A text is nearer to any text than to its own picture, so texts and pictures are never ranked together.
     """
     hits = best_hits(queries, index.chunks(), top, among_texts=among == "texts")
+    ranks_texts = among == "texts" or not hits[0]
+    if ranks_texts and among != "images" and index.header.model_fingerprint != model.fingerprint():
+        raise input_error(
+            "index-texts-outdated",
+            "The texts of the index {path} were encoded before {model} was updated.",
+            fix="run ernie-ft embed again with this model. Only the texts are encoded anew.",
+            path=index.path,
+            model=model.name,
+        )
     if hits[0]:
         return hits
     if among is None:

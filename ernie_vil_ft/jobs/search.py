@@ -126,7 +126,7 @@ def search_once(model: LoadedModel, index: IndexReader, query: Query, options: S
         entry = index.entry(query.row)
         name = entry.text or entry.path
 
-    (hits,) = find_hits(index, vectors, options.top, options.among)
+    (hits,) = find_hits(model, index, vectors, options.top, options.among)
     (matches,) = matches_of([hits], diagnostics)
     diagnostics.report_warnings(model.observer.warn)
     if options.html:
@@ -175,7 +175,7 @@ def _search_texts(
 ) -> SearchManyResult:
     queries = []
     if texts:
-        hits = find_hits(index, encode_text_queries(model, texts, diagnostics), options.top, options.among)
+        hits = find_hits(model, index, encode_text_queries(model, texts, diagnostics), options.top, options.among)
         for query_id, text, matches in zip(ids, texts, matches_of(hits, diagnostics)):
             queries.append(QueryMatches(id=query_id, query=text, results=matches))
     diagnostics.report_warnings(model.observer.warn)

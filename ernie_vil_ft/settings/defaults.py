@@ -5,6 +5,7 @@ DEFAULT_DATASET = "./data/arrow"
 DEFAULT_OUTPUT = "./output"
 DEFAULT_INDEX = "./index"
 DEFAULT_BLEND = "./blended"
+DEFAULT_UPDATE = "./updated"
 DEFAULT_EXPORT = "./export"
 DEFAULT_AUDIT = "./audit"
 

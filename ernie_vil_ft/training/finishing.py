@@ -20,11 +20,11 @@ from ernie_vil_ft.evaluation.scoring import Evaluation
 from ernie_vil_ft.evaluation.seen import trained_on
 from ernie_vil_ft.formats.head_file import Head
 from ernie_vil_ft.formats.trust_file import SeenImages, Trust
+from ernie_vil_ft.heads.pooler import disagreement_warning, put_head_into
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE
 from ernie_vil_ft.tasks.classes import CLASSES, classifier_of
 from ernie_vil_ft.training.dataloader import TrainingSet
-from ernie_vil_ft.training.pooler import disagreement_warning, put_head_into
 from ernie_vil_ft.training.scorer import GroupEncoder, SplitScorer
 
 

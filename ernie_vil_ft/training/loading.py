@@ -40,7 +40,7 @@ def load_for_tuning(plan: Plan, diagnostics: Diagnostics) -> PaddleEncoder:
         )
     encoder.images = replace(encoder.images, fit=encoder.images.fit if plan.train.fit == "auto" else plan.train.fit)
     prepare_for_tuning(encoder.network, settings)
-    check_captions(encoder, list(captions), plan.train.classes, diagnostics)
+    check_captions(encoder, list(captions), plan.train.classes if plan.steps else (), diagnostics)
     return encoder
 
 
@@ -50,10 +50,11 @@ def _able_to_read(plan: Plan, encoder: PaddleEncoder, captions: Iterable[str]) -
         _require_readable(plan, encoder)
     except InputError:
         folder = plan.model.folder
-        if not (folder and folder.record and folder.record.from_tiny):
+        if folder and folder.record and folder.record.from_tiny:
+            encoder = grow_tiny(encoder, captions, plan.settings.seed)
+            _require_readable(plan, encoder)
+        elif plan.steps:  # A fit in closed form learns nothing from the text.
             raise
-        encoder = grow_tiny(encoder, captions, plan.settings.seed)
-        _require_readable(plan, encoder)
     return encoder
 
 

@@ -7,6 +7,7 @@ from ernie_vil_ft import convert, load, train
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import l2_normalize
 from ernie_vil_ft.data.split import Sample, Split
+from ernie_vil_ft.heads.pooler import fit_discriminant
 from ernie_vil_ft.model.storage import build_tiny
 from ernie_vil_ft.tasks.discriminant import (
     LabelledVectors,
@@ -14,7 +15,6 @@ from ernie_vil_ft.tasks.discriminant import (
     fit_class_vectors,
     shrunk_covariance,
 )
-from ernie_vil_ft.training.pooler import fit_discriminant
 
 CLASSES = 6
 SIZE = 64

@@ -8,13 +8,10 @@ from ernie_vil_ft.core.names import ExportFormat, Precision, TowerName
 from ernie_vil_ft.formats.results.common import Warned
 
 
-class _ImageDifference(TypedDict):
-    image: float
-
-
-class TowerDifferences(_ImageDifference, total=False):
+class TowerDifferences(TypedDict, total=False):
     """For each exported tower, the largest difference between a number of its unit vectors and the source's."""
 
+    image: float
     text: float
 
 

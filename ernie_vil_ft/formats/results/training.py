@@ -1,4 +1,4 @@
-"""The results of `train`, `report` and `doctor`."""
+"""The results of `train`, `update`, `report` and `doctor`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from ernie_vil_ft.core.names import Fit, Tune
-from ernie_vil_ft.formats.results.common import Warned
+from ernie_vil_ft.formats.results.common import SkippedFile, Warned
 from ernie_vil_ft.formats.results.scores import Scores, Verdict
 
 # The weights in the output folder: those of a step, the base model's after the warm start, or the base model's.
@@ -94,6 +94,19 @@ class TrainResult(Warned, _SometimesInResult):
     verdict: Verdict | None
     history: list[HistoryEntry]
     speed: Speed | None
+
+
+class UpdateResult(Warned):
+    """The result of `update`. `added`, `removed`, `classes` and `unchecked` are labels, and `photos` counts by label."""
+
+    output_dir: str
+    added: list[str]
+    removed: list[str]
+    classes: list[str]
+    photos: dict[str, int]
+    unchecked: list[str]
+    skipped: list[SkippedFile]
+    stock_agreement: float
 
 
 class ReportResult(TypedDict):

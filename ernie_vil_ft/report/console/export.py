@@ -1,12 +1,15 @@
-"""What `export` and `blend` print."""
+"""What `export`, `blend` and `update` print."""
 
 from __future__ import annotations
 
-from ernie_vil_ft.core.messages import Message, message, phrase
+from ernie_vil_ft.core.messages import Message, counted, message, phrase, some
 from ernie_vil_ft.core.text import shell_command
 from ernie_vil_ft.formats.results.export import BlendResult, BlendRow, BlendScore, ExportResult
-from ernie_vil_ft.report.console.tables import table
+from ernie_vil_ft.formats.results.training import UpdateResult
+from ernie_vil_ft.report.console.tables import skipped_lines, table
 from ernie_vil_ft.tasks.registry import METRICS
+
+_MAX_SKIPPED_SHOWN = 20
 
 
 def export_summary(result: ExportResult) -> str:
@@ -87,3 +90,20 @@ def _scores_by_heading(row: BlendRow) -> dict[str, BlendScore]:
         metric = METRICS[row["general"]["metric"]]
         scores[message("blend-heading-general", "general {metric}", metric=metric).text] = row["general"]
     return scores
+
+
+def update_summary(result: UpdateResult) -> str:
+    """What changed, and how to go on from the new model."""
+    lines: list[object] = [*skipped_lines(result["skipped"][:_MAX_SKIPPED_SHOWN])]
+    if result["added"]:
+        lines.append(message("classes-added", "New classes: {labels}.", labels=some(result["added"], 20)))
+    if result["removed"]:
+        lines.append(message("classes-withdrawn", "Withdrawn: {labels}.", labels=some(result["removed"], 20)))
+    written = message(
+        "update-written",
+        "Added {photos}. {output} has {classes}. Pass it as --model from now on, also to the next update.",
+        photos=counted(sum(result["photos"].values()), "image"),
+        output=result["output_dir"],
+        classes=counted(len(result["classes"]), "class"),
+    )
+    return "\n".join(map(str, [*lines, written]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from ernie_vil_ft.core.parallel import evenly_spaced
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors, l2_normalize
 from ernie_vil_ft.formats.head_file import Head
-from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.tasks.discriminant import Matrix, class_vectors, covariance_of, statistics_of
+
+if TYPE_CHECKING:
+    from ernie_vil_ft.model.encoder import PaddleEncoder
 
 _OTHER_LABELS = 512
 _IMAGES_TO_COMPARE_ON = 5000
