@@ -58,6 +58,20 @@ def make_classes(root, counts, start=0):
     return root
 
 
+def make_bursts(root, bursts, length, labels="ab"):
+    """Each burst is one random scene, shifted and lit a little otherwise in each photo. Its class is arbitrary."""
+    for label in labels:
+        (root / label).mkdir(parents=True)
+        for burst in range(bursts):
+            random = np.random.default_rng([ord(label), burst])
+            scene = picture(f"#{random.integers(1 << 24):06x}", [ord(label), burst], (56, 56))
+            for number in range(length):
+                left, top = random.integers(0, 5, 2)
+                pixels = np.asarray(scene.crop((left, top, left + 48, top + 48))) * random.uniform(0.97, 1.03)
+                Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(root / label / f"{burst}-{number}.jpg")
+    return root
+
+
 def write_upstream(path, rows):
     """(image bytes, caption, id) rows, as the upstream converter writes them. With none, its columns have no type."""
     path.parent.mkdir(parents=True, exist_ok=True)

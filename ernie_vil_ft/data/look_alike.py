@@ -23,10 +23,10 @@ from ernie_vil_ft.system.hardware import available_cores
 PHOTOS_A_GROUP = 8
 # With fewer, holding one out would take most of a class away.
 _MIN_GROUPS = 3
-# Clusters are bursts, however long, where they leave less than this share of the variance inside them.
-_BURST_VARIANCE = 0.1
-# Without classes, pictures that are merely alike are what a search must tell apart, so only the tightest count.
-_BURST_VARIANCE_WITHOUT_CLASSES = 0.02
+# Clusters are bursts, however long, where the next merge is this many times as high as the last. No continuum of
+# pictures has such a jump, and the bounds on the variance inside them leave out mere varieties and a stray pair.
+_BURST_JUMP = 3.5
+_BURST_VARIANCES = (0.0001, 0.1)
 # Clustering takes the square of its rows in time and memory, so more than these are first halved.
 _MAX_BLOCK = 2048
 
@@ -82,15 +82,24 @@ def look_alike_clusters(looks: NDArray[Any], photos: NDArray[Any], is_class: boo
     clusters = []
     for rows in _blocks(looks, np.arange(len(looks))):
         merges = linkage(_distances(looks[rows]), "ward")
-        # The square of a merge's height is twice the variance that it adds inside the clusters.
-        inside = np.cumsum(merges[:, 2] ** 2)
-        share = _BURST_VARIANCE if is_class else _BURST_VARIANCE_WITHOUT_CLASSES
-        count = len(rows) - np.count_nonzero(inside < share * inside[-1])
+        count = _burst_count(merges[:, 2])
+        # Without classes, pictures that are merely alike are what a search must tell apart.
         if is_class:
             count = min(count, max(_MIN_GROUPS, int(photos[rows].sum()) // PHOTOS_A_GROUP))
-        numbers = fcluster(merges, count, "maxclust") if inside[-1] else np.arange(len(rows))
+        numbers = fcluster(merges, count, "maxclust") if merges[-1, 2] and count < len(rows) else np.arange(len(rows))
         clusters += [rows[numbers == number] for number in np.unique(numbers)]
     return clusters
+
+
+def _burst_count(heights: NDArray[Any]) -> int:
+    """How many tight and distinct clusters Ward's merges of these heights show, or else the number of rows."""
+    # The square of a merge's height is twice the variance that it adds inside the clusters.
+    inside = np.cumsum(heights[:-1] ** 2) / max(np.sum(heights**2), 1e-12)
+    is_tight = (inside >= _BURST_VARIANCES[0]) & (inside <= _BURST_VARIANCES[1])
+    jumps = np.where(is_tight, heights[1:] / np.maximum(heights[:-1], 1e-12), 0)
+    if jumps.max() < _BURST_JUMP:
+        return len(heights) + 1
+    return len(heights) - int(jumps.argmax())
 
 
 def _blocks(looks: NDArray[Any], rows: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:

@@ -24,18 +24,19 @@ _SPLIT_TITLES = {"train": phrase("training"), "valid": phrase("validation"), "te
 def compare(baseline: ArrayLike, tuned: ArrayLike, groups: NDArray[Any]) -> Comparison:
     """Compare two models' scores for every sample, such as 1 for right and 0 for wrong. `groups` numbers their groups.
 
-    The 95% interval is Agresti and Min's for paired proportions: a normal one, after adding half a group to each of
-    the four outcomes. A plain or bootstrap interval has no width when all of a few samples move alike. The variance is
-    that between groups, since the photos of one move together.
+    The 95% interval is Agresti and Min's for paired proportions: a normal one, after adding half a sample to each of
+    the four outcomes. A plain or bootstrap interval has no width when all of a few samples move alike. The photos of a
+    group move together, so the variance is that between groups, and the added samples grow with the groups.
     """
     before = np.asarray(baseline, dtype=np.float64)
     after = np.asarray(tuned, dtype=np.float64)
     changes = after - before
     _, groups = np.unique(groups, return_inverse=True)
-    group_size = len(changes) / (groups.max() + 1)
-    padded_count = len(changes) + 2 * group_size
+    # The design effect of a group whose photos correlate by a half.
+    added_size = (1 + len(changes) / (groups.max() + 1)) / 2
+    padded_count = len(changes) + 2 * added_size
     center = changes.sum() / padded_count
-    squares = np.square(np.bincount(groups, weights=changes - center)).sum() + group_size**2 * (1 + 2 * center**2)
+    squares = np.square(np.bincount(groups, weights=changes - center)).sum() + added_size**2 * (1 + 2 * center**2)
     margin = _Z_95 * math.sqrt(squares) / padded_count
     low = max(-1.0, float(center - margin))
     high = min(1.0, float(center + margin))
