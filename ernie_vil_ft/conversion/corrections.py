@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ernie_vil_ft.conversion.class_names import as_read
 from ernie_vil_ft.conversion.reading import Reading
 from ernie_vil_ft.conversion.records import DataIssue, Listing
 from ernie_vil_ft.conversion.staging import Staged
@@ -129,6 +130,8 @@ def _read_row(row: TableRow, ids: Collection[str], labels: Mapping[str, str]) ->
         image_id = _as_known(cell_text(row.cells.get("imageid")), ids)
         action = cell_text(row.cells.get("action")).lower()
         label = _as_known(cell_text(row.cells.get("label")), labels)
+        if label and label not in labels:
+            label = next((known for known in labels if as_read(known) == as_read(label)), label)
     except BadRow as error:
         raise input_error(
             "unreadable-correction",

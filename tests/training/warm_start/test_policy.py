@@ -16,11 +16,9 @@ CLASSES = Situation(
     has_layer_decay=False,
     has_free_captions=False,
     images=1000,
-    classes=16,
-    prompts=16,
 )
 GOOD = {"base_score": 0.4}
-CAPTIONS = {"has_free_captions": True, "classes": 0, "prompts": 0}
+CAPTIONS = {"has_free_captions": True}
 FULL = {"tunes_images": True, "has_layer_decay": True}
 TINY = {"is_random": True}
 
@@ -28,14 +26,11 @@ TINY = {"is_random": True}
 @pytest.mark.parametrize(
     ("changes", "fit", "halves_scale", "learning_rate"),
     [
-        ({}, "discriminant", False, 2e-7),
-        ({"base_score": 0.39}, "discriminant", False, 2e-7),
-        (GOOD, "discriminant", False, 2e-7),
-        ({"embed_dim": 384}, "discriminant", False, 4e-7),
+        ({}, "gradient", False, 1e-5),
+        ({"base_score": 0.39}, "gradient", False, 1e-5),
+        (GOOD, "gradient", False, 5e-6),
+        ({"embed_dim": 384}, "gradient", False, 2e-5),
         ({"is_lora": True, "tunes_images": True}, "gradient", False, 2e-4),
-        ({"classes": 0, "prompts": 0}, "gradient", False, 1e-5),
-        ({"prompts": 385}, "gradient", False, 1e-5),
-        ({"images": 31}, "gradient", False, 1e-5),
         (FULL, "gradient", True, 1.5e-5),
         ({**FULL, **GOOD}, "gradient", False, 7.5e-6),
         ({"tunes_images": True}, "gradient", True, 5e-6),
@@ -47,10 +42,10 @@ TINY = {"is_random": True}
         ({**CAPTIONS, **GOOD}, "none", False, 5e-6),
         ({**CAPTIONS, **GOOD, "align": True}, "ridge", False, 5e-6),
         ({"align": False}, "none", False, 1e-5),
-        ({**GOOD, "learning_rate": 1e-6}, "discriminant", False, 1e-6),
+        ({**GOOD, "learning_rate": 1e-6}, "gradient", False, 1e-6),
         ({**GOOD, "learning_rate": 5e-6}, "gradient", False, 5e-6),
         ({**TINY, "tunes_images": True}, "none", False, 1e-3),
-        ({**TINY, **GOOD}, "discriminant", False, 2e-7),
+        ({**TINY, **GOOD}, "gradient", False, 1e-5),
     ],
 )
 def test_the_policy(changes, fit, halves_scale, learning_rate):
