@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ernie_vil_ft.ernie_vil_ft.formats.run_record import PRIVATE_BASE
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -305,7 +306,7 @@ def _base_replaced(tuned: LoadedModel, base: LoadedModel) -> InputError:
 
 def _recorded_base(tuned: LoadedModel) -> str:
     record = tuned.fetch_folder().record
-    if record is None or not record.settings.model_name_or_path:
+    if record is None or record.settings.model_name_or_path == PRIVATE_BASE:
         raise input_error(
             "blend-base-unrecorded", "{model} does not record its base model.", fix=_NAME_A_BASE, model=tuned.name
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ernie_vil_ft.ernie_vil_ft.formats.run_record import PRIVATE_BASE
 from dataclasses import replace
 from pathlib import Path
 
@@ -119,8 +120,10 @@ def replaceable_files(output: Path) -> list[str]:
 
 def _public_record(record: RunRecord) -> RunRecord:
     base = record.settings.model_name_or_path
+    if not is_published_name(base):
+        base = PRIVATE_BASE
     public = {name: getattr(record.settings, name) for name in _PUBLIC_SETTINGS}
-    return replace(record, settings=TrainSettings(model_name_or_path=base if is_published_name(base) else "", **public))
+    return replace(record, settings=TrainSettings(model_name_or_path=base, **public))
 
 
 def _without_photos(profile: PhotoProfile) -> ClassProfile | None:

@@ -18,6 +18,8 @@ RECORD_NAME = "ernie_ft.json"
 FORMAT = "ernie-ft-model"
 # Version 2 added `updated_from`, and may have a head.npz that the text tower does not reproduce.
 FORMAT_VERSION = 2
+# In a published record, in place of a base model that was a local folder.
+PRIVATE_BASE = "(not published)"
 # Of each split's fingerprint, as a record keeps it.
 FINGERPRINT_DIGITS = 32
 # The default `max_seq_len` of records that have no `cut_by_default`.
