@@ -104,6 +104,8 @@ class PrecisionCurve:
         for bound, threshold in zip(self.lower_bounds()[::-1].tolist(), self.thresholds[::-1].tolist()):
             if not promises or bound > promises[-1][0]:
                 promises.append((bound, threshold))
+        # Any threshold below all the held-out answers accepts the same ones, so it keeps the same promise.
+        promises[0] = (promises[0][0], min(promises[0]))
         return promises
 
     def points(self) -> list[CoveragePoint]:

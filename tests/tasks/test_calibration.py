@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ernie_vil_ft.tasks.calibration import PrecisionCurve, calibration_error, fit_logit_scale, images_needed
+from ernie_vil_ft.tasks.calibration import PrecisionCurve, calibration_error, fit_logit_scale, groups_needed
 from ernie_vil_ft.tasks.classifier import softmax
 
 
@@ -38,7 +38,7 @@ def test_a_threshold_from_a_small_split_keeps_its_promise_on_new_images():
     new_confidence, new_is_right = confidence_and_rightness(50_000, seed=0)
     precisions = []
     for seed in range(1, 201):
-        threshold = PrecisionCurve.of(*confidence_and_rightness(200, seed)).threshold_for(0.9)
+        threshold = PrecisionCurve.of(*confidence_and_rightness(200, seed), np.arange(200)).threshold_for(0.9)
         if threshold is not None:
             precisions.append(new_is_right[new_confidence >= threshold].mean())
     assert len(precisions) > 100
@@ -46,16 +46,18 @@ def test_a_threshold_from_a_small_split_keeps_its_promise_on_new_images():
 
 
 @pytest.mark.parametrize("precision", [0.8, 0.95, 0.99])
-def test_images_needed_is_the_fewest_that_can_promise_a_precision(precision):
+def test_groups_needed_is_the_fewest_that_can_promise_a_precision(precision):
     def threshold(count):
-        return PrecisionCurve.of(np.full(count, 0.9), np.ones(count, bool)).threshold_for(precision)
+        """However many photos each group has."""
+        groups = np.arange(count).repeat(10)
+        return PrecisionCurve.of(np.full(len(groups), 0.9), np.ones(len(groups), bool), groups).threshold_for(precision)
 
-    assert threshold(images_needed(precision)) == 0.9
-    assert threshold(images_needed(precision) - 1) is None
+    assert threshold(groups_needed(precision)) == pytest.approx(min(precision, 0.9), abs=0.02)
+    assert threshold(groups_needed(precision) - 1) is None
 
 
 def test_equal_confidences_are_accepted_together():
-    curve = PrecisionCurve.of(np.array([0.5, 0.9, 0.9, 0.2]), np.array([True, True, False, False]))
+    curve = PrecisionCurve.of(np.array([0.5, 0.9, 0.9, 0.2]), np.array([True, True, False, False]), np.arange(4))
     assert curve.points() == [
         {"threshold": 0.9, "coverage": 0.5, "precision": 0.5},
         {"threshold": 0.5, "coverage": 0.75, "precision": 2 / 3},
