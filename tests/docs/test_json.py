@@ -9,17 +9,13 @@ from manual import DOCS, prose_of
 from typing_extensions import is_typeddict
 
 from ernie_vil_ft.cli.main import commands
-from ernie_vil_ft.formats.results.audit import AuditResult
-from ernie_vil_ft.formats.results.blend import BlendResult
 from ernie_vil_ft.formats.results.common import Warned
-from ernie_vil_ft.formats.results.dataset import DatasetSummary
-from ernie_vil_ft.formats.results.doctor import DoctorResult
-from ernie_vil_ft.formats.results.export import ExportResult
+from ernie_vil_ft.formats.results.dataset import AuditResult, DatasetSummary
+from ernie_vil_ft.formats.results.export import BlendResult, ExportResult
 from ernie_vil_ft.formats.results.index import EmbedResult, Match, SearchManyResult, SearchResult
 from ernie_vil_ft.formats.results.predictions import PredictResult
-from ernie_vil_ft.formats.results.report import ReportResult
 from ernie_vil_ft.formats.results.scores import EvaluationResult, Scores, Verdict
-from ernie_vil_ft.formats.results.training import TrainResult
+from ernie_vil_ft.formats.results.training import DoctorResult, ReportResult, TrainResult, UpdateResult
 from support import SAMPLE_DATA, command
 
 pytestmark = [pytest.mark.any_stack, pytest.mark.skipif(sys.version_info < (3, 10), reason="evaluates X | None")]
@@ -31,6 +27,7 @@ SECTIONS = {
     "`convert`, `inspect`": (DatasetSummary, Warned),
     "`audit`": (AuditResult, Warned),
     "`train`": (TrainResult, Warned),
+    "`update`": (UpdateResult, Warned),
     "`eval`": (EvaluationResult, Warned, Scores),
     "Scores": (Scores,),
     "Verdict": (Verdict,),

@@ -1,4 +1,4 @@
-import logging
+from ernie_vil_ft.ernie_vil_ft.encoders.base import Encoder
 import os
 import shutil
 from pathlib import Path
@@ -14,16 +14,23 @@ from support import edit_json, put_picture
 
 
 @pytest.fixture
-def encoded(monkeypatch, caplog):
+def encoded(monkeypatch):
     """Turns the cache on. Returns a function that tells how many images were encoded since its last call."""
     monkeypatch.setenv("ERNIE_FT_CACHE", "cache")
-    caplog.set_level(logging.INFO, "ernie_vil_ft")
+    batches = []
+    embed_media = Encoder.embed_media
+
+    def counting(encoder, items):
+        vectors = embed_media(encoder, items)
+        batches.append(len(vectors))
+        return vectors
 
     def count():
-        bars = [record.args for record in caplog.records if record.msg == "%s (%d)"]
-        caplog.clear()
-        return sum(total for title, total in bars if title.startswith(("Encoding", "Scoring", "Evaluating")))
+        total = sum(batches)
+        batches.clear()
+        return total
 
+    monkeypatch.setattr(Encoder, "embed_media", counting)
     return count
 
 

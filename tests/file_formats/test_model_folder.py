@@ -19,7 +19,7 @@ from support import edit_json, refused
         ("vocab.txt", b"", "empty or damaged"),
         ("vocab.txt", b"[CLS]\n[SEP]\n[UNK]\n[PAD]\n" * 99, "396 tokens"),
         ("preprocessor_config.json", b"{}", "crops to 224 pixels, but the model in config.json takes 32"),
-        ("ernie_ft.json", b'{"format_version": 99}', "upgrade ernie-ft"),
+        ("ernie_ft.json", b'{"format": "ernie-ft-model", "format_version": 99}', "upgrade ernie-ft"),
     ],
 )
 def test_an_incomplete_folder_is_refused(model_copy, name, content, words):

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-import ernie_vil_ft as ft
-from support import ROOT, SAMPLE_DATA, linux_only, make_classes, posix_only, run
+from support import ROOT, SAMPLE_DATA, linux_only, make_classes, posix_only, run, write_text
 
 pytestmark = pytest.mark.any_stack
 
@@ -59,12 +58,19 @@ def test_the_cost_of_an_audit_is_measured_on_the_cached_vectors(export):
     assert 35 < int(re.search(r"Found (\d+) likely wrong labels", done.stdout)[1]) < 65
 
 
-def test_accepted_answers_and_unknown_photos_are_measured(script, trained):
-    data, model, _ = trained
-    unrelated = make_classes(Path("unrelated"), {"black": 3, "purple": 3})
-    printed = script("measure_trust", data, unrelated, model, "--held-out", 1)
-    assert numbers_after(": accuracy", printed)[0] == round(ft.load(model).evaluate(data, "test")["accuracy"], 3)
-    assert "--min-precision 0.95: nothing is accepted" in printed
-    test_share, unrelated_share, count = numbers_after("unknown:", printed)
-    assert (test_share < unrelated_share, count) == (True, 6)
-    assert numbers_after("AUROC over 20 draws:", printed)[0] > 0.5
+@pytest.fixture
+def colours():
+    """A table of eight colours, with training and test photos."""
+    names = ["red", "green", "blue", "yellow", "cyan", "magenta", "white", "orange"]
+    counts = {f"{split}/{name}": count for name in names for split, count in [("train", 10), ("test", 2)]}
+    paths = sorted(path.relative_to("photos") for path in make_classes(Path("photos"), counts).glob("*/*/*"))
+    return write_text("photos/table.csv", "\n".join(["image,label", *(f"{path},{path.parent.name}" for path in paths)]))
+
+
+def test_the_told_score_is_set_beside_the_real_one(script, colours, trained):
+    unrelated = make_classes(Path("unrelated"), {"black": 3})
+    printed = script("measure_trust", colours, "label", "--model", trained[1], "--unrelated", unrelated, "--seeds", 1)
+    told, real, _ = numbers_after("Seed 1:", printed)
+    assert numbers_after("Told less real:", printed)[0] == pytest.approx(told - real, abs=2e-3)
+    assert real > 0.5
+    assert numbers_after("unknown:", printed)[2] == 3

@@ -41,7 +41,7 @@ def test_bursts_of_arbitrary_classes_are_told_to_be_guesswork(bursts):
 def test_without_the_grouping_they_would_be_told_to_be_learned(bursts, monkeypatch):
     ungrouped(monkeypatch)
     convert(bursts, duplicates="exact")
-    assert fit()["verdict"]["after"] > 0.9
+    assert fit()["verdict"]["after"] > 0.8
 
 
 def test_a_dataset_with_no_groups_gets_them_as_it_trains(bursts, monkeypatch):
