@@ -74,3 +74,10 @@ def test_the_told_score_is_set_beside_the_real_one(script, colours, trained):
     assert numbers_after("Told less real:", printed)[0] == pytest.approx(told - real, abs=2e-3)
     assert real > 0.5
     assert numbers_after("unknown:", printed)[2] == 3
+
+
+def test_an_update_is_set_beside_training_again(script, colours, trained):
+    sizes = ["--classes", 2, "--photos", 3, "--draws", 1, "--one-by-one"]
+    printed = script("measure_update", colours, "label", "--model", trained[1], *sizes)
+    new, new_again, old, old_again, _ = numbers_after("| 3 |", printed)
+    assert min(new, new_again, old, old_again) > 0.4
