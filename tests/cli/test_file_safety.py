@@ -57,6 +57,8 @@ WRITERS = {
         "train --model in/base --data_root in/data --max_steps 2 --output_dir out --overwrite_output_dir", predicts
     ),
     "blend": Writer("blend --model in/tuned --data in/data --ratio 0.5 -o out", predicts),
+    "update": Writer("update in/new --model in/tuned -o out", predicts),
+    "export-model": Writer("export --model in/tuned --format model -o out", predicts),
     "export-paddle": Writer("export --model in/tuned --towers image -o out", predicts),
     "export-onnx": Writer("export --model in/tuned --format onnx --towers image -o out", predicts),
     "embed": Writer("embed in/images --model in/tuned -o out --overwrite", lambda: ft.open_index("out").search("red")),
@@ -81,6 +83,7 @@ def inputs(tmp_path_factory):
     ft.train(model="tiny", data_root=folder / "data", output_dir=folder / "base", max_steps=1)
     ft.train(model=folder / "base", data_root=folder / "data", output_dir=folder / "tuned", max_steps=1)
     ft.load(folder / "tuned").embed(folder / "images", folder / "index")
+    make_classes(folder / "new", {"green": 3})
     untouched = snapshot(folder)
     yield folder
     assert snapshot(folder) == untouched
