@@ -24,19 +24,25 @@ from ernie_vil_ft.files.drafts import DRAFT_PREFIX
 _CHECKSUM_KEY = "ernie_ft_crc32"
 
 
-def save_weights(weights: dict[str, NDArray[Any]], path: Path) -> None:
-    """Write a model's weights with their checksum."""
-    save_tensors(weights, path, {_CHECKSUM_KEY: _checksum(weights)})
+def save_weights(weights: dict[str, NDArray[Any]], path: Path, metadata: dict[str, str] | None = None) -> None:
+    """Write tensors with their checksum, and with the permissions of any other new file."""
+    save_file(weights, str(path), {**(metadata or {}), _CHECKSUM_KEY: _checksum(weights)})
+    follow_umask(path)
 
 
 def read_weights(path: Path) -> dict[str, NDArray[Any]]:
-    """Read a model's weights. Raises ValueError if the file has a checksum, and they do not match it."""
+    """Read tensors. Raises ValueError if the file has a checksum, and they do not match it."""
     weights = load_file(str(path))
-    with safe_open(str(path), framework="np") as file:
-        metadata = file.metadata() or {}
+    metadata = read_metadata(path)
     if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(weights):
         raise ValueError("they do not match the checksum that they were saved with")
     return weights
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    """The texts that were saved with the tensors."""
+    with safe_open(str(path), framework="np") as file:
+        return file.metadata() or {}
 
 
 def _checksum(weights: dict[str, NDArray[Any]]) -> str:
@@ -44,12 +50,6 @@ def _checksum(weights: dict[str, NDArray[Any]]) -> str:
     for name in sorted(weights):
         checksum = zlib.crc32(np.ascontiguousarray(weights[name]).data, checksum)
     return f"{checksum:08x}"
-
-
-def save_tensors(tensors: dict[str, NDArray[Any]], path: Path, metadata: dict[str, str] | None = None) -> None:
-    """As safetensors' `save_file`, but with the permissions of any other new file."""
-    save_file(tensors, str(path), metadata)
-    follow_umask(path)
 
 
 def follow_umask(path: Path) -> None:

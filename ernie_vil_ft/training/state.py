@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 import paddle
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file
+from safetensors import SafetensorError
 
 from ernie_vil_ft.formats.progress_file import RunState, damaged_checkpoint, read_progress, write_progress
 from ernie_vil_ft.formats.run_folder import BEST_WEIGHTS, UNMERGED_WEIGHTS
-from ernie_vil_ft.formats.tensor_files import save_tensors
+from ernie_vil_ft.formats.tensor_files import read_metadata, read_weights, save_weights
 from ernie_vil_ft.model.dual_encoder import DualEncoder
 
 _ACCUMULATORS = ("moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc")
@@ -24,11 +23,11 @@ def write_run_state(state: RunState, network: DualEncoder, step: int, checkpoint
     """Write progress.json, and the weights that the checkpoint's own model does not hold."""
     write_progress(checkpoint, state)
     if state.validation.best_step not in (None, step):
-        save_tensors(state.validation.best_weights, checkpoint / BEST_WEIGHTS)
+        save_weights(state.validation.best_weights, checkpoint / BEST_WEIGHTS)
     # Subtracting the adapters from the merged weights would not give the same bits back.
     unmerged = network.unmerged_weights()
     if unmerged:
-        save_tensors(unmerged, checkpoint / UNMERGED_WEIGHTS)
+        save_weights(unmerged, checkpoint / UNMERGED_WEIGHTS)
 
 
 def restore_run_state(network: DualEncoder, step: int, checkpoint: Path) -> RunState:
@@ -37,12 +36,12 @@ def restore_run_state(network: DualEncoder, step: int, checkpoint: Path) -> RunS
     validation = state.validation
     try:
         if network.adapted_layers():
-            network.set_weights(load_file(str(checkpoint / UNMERGED_WEIGHTS)))
+            network.set_weights(read_weights(checkpoint / UNMERGED_WEIGHTS))
         if validation.best_step == step:
             validation.best_weights = network.changeable_weights()
         elif validation.best_step is not None:
-            validation.best_weights = load_file(str(checkpoint / BEST_WEIGHTS))
-    except (OSError, SafetensorError) as error:
+            validation.best_weights = read_weights(checkpoint / BEST_WEIGHTS)
+    except (OSError, SafetensorError, ValueError) as error:
         raise damaged_checkpoint(checkpoint, error) from error
     return state
 
@@ -53,17 +52,16 @@ def write_optimizer(path: Path, network: DualEncoder, optimizer: Any, scaler: An
     names = _stored_names(network)
     tensors = {names[key]: np.array(value) for key, value in state.items() if key in names}
     metadata = {"schedule": _as_json(state[_SCHEDULE]), "scaler": _as_json(scaler.state_dict() if scaler else None)}
-    save_tensors(tensors, path, metadata)
+    save_weights(tensors, path, metadata)
 
 
 def restore_optimizer(path: Path, network: DualEncoder, optimizer: Any, scaler: Any) -> None:
     """Load what `write_optimizer` wrote."""
     keys = {name: key for key, name in _stored_names(network).items()}
     try:
-        with safe_open(str(path), framework="np") as file:
-            state = {keys[name]: paddle.to_tensor(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
-            metadata = {name: json.loads(text) for name, text in file.metadata().items()}
-    except (SafetensorError, OSError, KeyError) as error:
+        state = {keys[name]: paddle.to_tensor(tensor) for name, tensor in read_weights(path).items()}
+        metadata = {name: json.loads(read_metadata(path)[name]) for name in ("schedule", "scaler")}
+    except (SafetensorError, OSError, KeyError, ValueError) as error:
         raise damaged_checkpoint(path, error) from error
     optimizer.set_state_dict({**state, _SCHEDULE: metadata["schedule"]})
     if scaler:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from ernie_vil_ft.formats.tensor_files import save_tensors
+from ernie_vil_ft.formats.tensor_files import save_weights
 from support import posix_only
 
 
@@ -15,7 +15,7 @@ def test_a_tensor_file_follows_the_umask(umask, mode, tmp_path):
     path = tmp_path / "weights.safetensors"
     earlier = os.umask(umask)
     try:
-        save_tensors({"bias": np.ones(2)}, path)
+        save_weights({"bias": np.ones(2)}, path)
     finally:
         os.umask(earlier)
     assert stat.S_IMODE(path.stat().st_mode) == mode

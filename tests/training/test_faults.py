@@ -71,6 +71,15 @@ def test_resume_passes_over_a_damaged_checkpoint_and_says_so(data, name):
     assert_same_run(resumed, unbroken)
 
 
+@pytest.mark.any_stack
+def test_changed_bytes_in_the_optimizers_file_are_an_error(data):
+    train(model="tiny", max_steps=3, save_steps=2, output_dir="unbroken")
+    checkpoint = shutil.copytree("unbroken/checkpoint-2", Path("output/checkpoint-2"))
+    damaged = checkpoint / "optimizer.safetensors"
+    damaged.write_bytes(damaged.read_bytes()[:-20] + b"x" * 20)
+    assert "checksum" in refused(train, resume_from_checkpoint=checkpoint)
+
+
 @posix_only
 def test_kills_at_random_moments_and_during_a_save_change_nothing(data):
     settings, chance = {**LONG, "save_steps": 1, "save_total_limit": 2}, random.Random(0)
