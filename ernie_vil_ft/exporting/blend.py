@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from ernie_vil_ft.ernie_vil_ft.formats.run_record import PRIVATE_BASE
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -42,6 +41,7 @@ from ernie_vil_ft.formats.model_shape import towers_of
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.export import BlendRecord, BlendResult, BlendRow, BlendScore
 from ernie_vil_ft.formats.run_folder import BLEND, RECIPE
+from ernie_vil_ft.formats.run_record import PRIVATE_BASE
 from ernie_vil_ft.formats.trust_file import SeenImages, Trust, write_trust
 from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.inference.model import LoadedModel, load_model

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from ernie_vil_ft.ernie_vil_ft.formats.run_record import PRIVATE_BASE
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from ernie_vil_ft.formats.model_folder import CONFIG
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.export import ExportResult, Int8Check, TowerDifferences
 from ernie_vil_ft.formats.run_folder import PUBLISHED
-from ernie_vil_ft.formats.run_record import RunRecord
+from ernie_vil_ft.formats.run_record import PRIVATE_BASE, RunRecord
 from ernie_vil_ft.formats.trust_file import ClassProfile, PhotoProfile, SeenImages, Trust, write_trust
 from ernie_vil_ft.hub.names import is_published_name
 from ernie_vil_ft.inference.description import ModelDescription

@@ -1,4 +1,3 @@
-from ernie_vil_ft.ernie_vil_ft.encoders.base import Encoder
 import os
 import shutil
 from pathlib import Path
@@ -8,6 +7,7 @@ import pytest
 
 from ernie_vil_ft import convert, load, train
 from ernie_vil_ft.encoders import cache as caches
+from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.encoders.cache import VectorCache, cached_table
 from runs import changed
 from support import edit_json, put_picture

@@ -9,7 +9,8 @@ def compare_photos(before, after):
 
 
 @pytest.mark.parametrize(
-    ("count", "burst", "gained", "lost"), [(20, 1, 0.1, 0.1), (50, 1, 0.2, 0.02), (400, 1, 0.05, 0.03), (60, 8, 0.2, 0.1)]
+    ("count", "burst", "gained", "lost"),
+    [(20, 1, 0.1, 0.1), (50, 1, 0.2, 0.02), (400, 1, 0.05, 0.03), (60, 8, 0.2, 0.1)],
 )
 def test_the_interval_holds_the_true_change_19_times_in_20(count, burst, gained, lost):
     moves = np.random.default_rng(0).choice([1, -1, 0], (2000, count), p=[gained, lost, 1 - gained - lost])
