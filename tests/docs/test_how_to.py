@@ -23,7 +23,7 @@ def follow(words, base="tiny"):
     for line in block.replace("PaddlePaddle/ernie_vil-2.0-base-zh", shlex.quote(str(base))).splitlines():
         _, name, *flags = shlex.split(line)
         if name == "train":
-            flags += QUICKLY if "--model" in flags else [*QUICKLY, "--model", base]
+            flags += ["--model", "tiny"] if "--tune" in flags else ["--model", "tiny", *QUICKLY]
         result = command(name, *flags)
     return result
 
@@ -35,29 +35,21 @@ def copy_photos(folder, classes, pattern):
             shutil.copy(photo, Path(folder, name))
 
 
-@pytest.fixture
-def earlier_model():
-    copy_photos("photos", OLD_CLASSES, "1*.png")
-    command("convert", "photos", "--test-fraction", 0.2)
-    command("train", "--model", "tiny", *QUICKLY)
-    shutil.copy(SAMPLE_DATA / NEW_CLASS / "01.png", "photo.jpg")
-
-
 def labels_in(result):
     return sorted(best["label"] for best in result["predictions"][0]["top"])
 
 
-def test_a_class_is_added_beside_the_earlier_photos(earlier_model):
-    copy_photos("photos", [NEW_CLASS], "1*.png")
-    follow("convert ./photos --test-fraction")
-    assert labels_in(command("predict", "photo.jpg", "--model", "output-2")) == sorted([*OLD_CLASSES, NEW_CLASS])
-    assert command("eval", "--split", "test")["seen_in_training"] == 0
-
-
-def test_a_class_is_added_as_a_dataset_of_its_own_or_as_a_label(earlier_model):
+def test_a_class_is_added_without_the_earlier_photos_or_as_a_label():
+    copy_photos("photos", OLD_CLASSES, "1*.png")
+    command("convert", "photos")
+    command("train", "--model", "tiny", "--tune", "text")
+    shutil.rmtree("photos")
+    shutil.rmtree("data")
     copy_photos("new_photos", [NEW_CLASS], "1*.png")
-    follow("convert ./new_photos")
-    assert labels_in(command("predict", "photo.jpg", "--model", "output-2")) == sorted([*OLD_CLASSES, NEW_CLASS])
+    shutil.copy(SAMPLE_DATA / NEW_CLASS / "01.png", "photo.jpg")
+
+    assert follow("update ./new_photos")["added"] == [NEW_CLASS]
+    assert labels_in(command("predict", "photo.jpg", "--model", "updated")) == sorted([*OLD_CLASSES, NEW_CLASS])
     assert labels_in(follow("--labels")) == sorted([*OLD_CLASSES, NEW_CLASS])
 
 
@@ -80,7 +72,8 @@ def test_few_photos_train_a_model_that_sorts_more(trained):
     copy_photos("photos", OLD_CLASSES, "0[1-5].png")
     copy_photos("unlabelled", OLD_CLASSES, "2[1-4].png")
     assert follow("--data ./photos", base=trained[1])["samples"] == 15
-    assert follow("--valid-fraction 0", base=trained[1])["verdict"] is None
+    verdict = follow("--tune text")["verdict"]
+    assert (verdict["method"], verdict["samples"]) == ("cross-validation", 15)
     follow("--sort-into")
     assert len(list(Path("sorted").glob("*/*.png"))) == 12
     for aside in ("_unsure", "_unknown"):
