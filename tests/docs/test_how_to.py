@@ -71,7 +71,9 @@ def test_a_catalog_is_searched_and_gives_its_columns():
 def test_few_photos_train_a_model_that_sorts_more(trained):
     copy_photos("photos", OLD_CLASSES, "0[1-5].png")
     copy_photos("unlabelled", OLD_CLASSES, "2[1-4].png")
-    assert follow("--data ./photos", base=trained[1])["samples"] == 15
+    # This base model has met most of these photos, which count in no score.
+    tried = follow("--data ./photos", base=trained[1])
+    assert tried["samples"] + tried["seen_in_training"] == 15
     verdict = follow("--tune text")["verdict"]
     assert (verdict["method"], verdict["samples"]) == ("cross-validation", 15)
     follow("--sort-into")
