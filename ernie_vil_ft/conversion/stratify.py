@@ -108,12 +108,13 @@ def _fill(
     def can_spare(group: str) -> bool:
         return all(len(training[label]) > 1 for label in sizes[group])
 
-    def brings_nearer(group: str) -> bool:
+    def gain_of(group: str) -> int:
+        """By how many images it brings its labels nearer to their shares."""
         gain = 0
         for label, size in sizes[group].items():
             lacking = max(1, int(totals[label] * fraction + 0.5)) - held[label]
             gain += abs(lacking) - abs(lacking - size)
-        return gain > 0
+        return gain
 
     def move(group: str) -> None:
         splits[group] = split
@@ -122,8 +123,12 @@ def _fill(
             del training[label][group]
 
     for label in sorted(totals, key=lambda label: (totals[label], str(label))):
-        for group in list(training[label]):
-            if group not in kept and can_spare(group) and brings_nearer(group):
+        candidates = list(training[label])
+        # One group is all that this label gives, so its size matters.
+        if fraction * len(candidates) <= 1:
+            candidates.sort(key=gain_of, reverse=True)
+        for group in candidates:
+            if group not in kept and can_spare(group) and gain_of(group) > 0:
                 move(group)
         spare = [group for group in training[label] if can_spare(group)]
         if spare and not held[label]:

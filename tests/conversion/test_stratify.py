@@ -39,3 +39,8 @@ def test_a_picture_with_many_copies_does_not_swallow_the_valid_split():
     splits = hold_out([("a", "0")] * 15 + [("a", str(number)) for number in range(1, 6)], {"valid": 0.1}, {})
     assert splits["0"] == "train"
     assert Counter(splits.values())["valid"] == 2
+
+
+def test_a_class_of_few_groups_gives_the_one_nearest_its_share():
+    items = [("a", "0")] * 5 + [("a", "1")] * 4 + [("a", "2")] * 3
+    assert hold_out(items, {"valid": 0.25}, {}) == {"0": "train", "1": "train", "2": "valid"}
