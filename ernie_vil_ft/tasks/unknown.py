@@ -45,13 +45,15 @@ def profile_of(statistics: ClassStatistics) -> ClassProfile:
 def with_thresholds(profile: ClassProfile, scores: NDArray[Any], groups: NDArray[Any]) -> ClassProfile:
     """Set the thresholds from the `profile_scores` of held-out photos.
 
-    Each is Student's bound for a new group, so that few groups leave a wide margin, or else the share's own quantile.
+    Each is a normal bound, or the share's own quantile if that is lower. Few groups widen the bound as they widen
+    Student's at 95%. So far into the tail, Student's own would let every photo pass.
     """
-    from scipy.special import stdtrit
+    from scipy.special import ndtri, stdtrit
 
     count = max(2, len(np.unique(groups)))
     spreads = np.maximum(scores.std(axis=0), _MIN_SPREAD)
-    bounds = scores.mean(axis=0) + stdtrit(count - 1, _FLAGGED_SHARES) * np.sqrt(1 + 1 / count) * spreads
+    widening = np.sqrt(1 + 1 / count) * stdtrit(count - 1, 0.95) / ndtri(0.95)
+    bounds = scores.mean(axis=0) + ndtri(_FLAGGED_SHARES) * widening * spreads
     quantiles = [np.quantile(column, share) for column, share in zip(scores.T, _FLAGGED_SHARES)]
     thresholds = np.minimum(bounds, quantiles)
     if len(profile.offsets) < 2:
