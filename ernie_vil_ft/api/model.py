@@ -152,7 +152,7 @@ class Model:
         towers: ExportTowers = "both",
         data: PathLike | None = None,
     ) -> ExportResult:
-        """Write the towers for Paddle Inference (the default) or ONNX Runtime, or a stock model, as `ernie-ft export` does."""
+        """Write the towers for Paddle Inference or ONNX Runtime, or a stock model, as `ernie-ft export` does."""
         from ernie_vil_ft.jobs.export import run_export
 
         return plain(

@@ -165,8 +165,8 @@ def _seen_samples(model: LoadedModel, split: Split, diagnostics: Diagnostics) ->
             )
         diagnostics.warning(
             "all-images-seen-in-training",
-            "{model} was trained on all these {total:,} images, so their scores show memory, and are too high.{expected} "
-            "Evaluate on new photos.",
+            "{model} was trained on all these {total:,} images, so their scores show memory, and are too high."
+            "{expected} Evaluate on new photos.",
             model=model.name,
             total=len(split),
             expected=expected,

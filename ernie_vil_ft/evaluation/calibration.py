@@ -181,7 +181,7 @@ def fit_head(encoder: PaddleEncoder, classes: Sequence[ClassPrompts], evidence: 
 def held_out_head(
     classes: Sequence[ClassPrompts], held_out: HeldOut, mixture: Mixture, scale: float = 1.0
 ) -> tuple[HeldOutHead, Vectors]:
-    """A head, and what to give it for image vectors, so that it answers each photo as the fit without its group does."""
+    """A head, and what to give it for image vectors, so that each photo is answered by the fit without its group."""
     logits = held_out.mixed(mixture.priors, mixture.prior_weight, mixture.weight)
     head = HeldOutHead([known.label for known in classes], [known.name for known in classes], mixture.priors, scale)
     return head, logits / scale

@@ -128,7 +128,8 @@ def method_line(verdict: Verdict) -> Message:
     methods = {
         "cross-validation": message(
             "method-cross-validation",
-            "Each photo was scored by a fit that had not seen its group ({groups:,} groups of photos that belong together).",
+            "Each photo was scored by a fit that had not seen its group "
+            "({groups:,} groups of photos that belong together).",
             groups=groups,
         ),
         "held-out-groups": message(
@@ -141,7 +142,8 @@ def method_line(verdict: Verdict) -> Message:
         ),
         "random-split": message(
             "method-random-split",
-            "This dataset was split photo by photo, which flatters the score: convert it again to hold out whole groups.",
+            "This dataset was split photo by photo, which flatters the score: "
+            "convert it again to hold out whole groups.",
         ),
     }
     return message(

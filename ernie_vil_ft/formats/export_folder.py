@@ -57,7 +57,7 @@ class ExportFolder:
     classes: tuple[ClassPrompts, ...]
     templates: tuple[str, ...]
     from_tiny: bool
-    # For predict.py: each precision that can be promised with the probability that it takes, and the labels that cannot.
+    # For predict.py: each precision that can be promised, with its threshold, and the labels that get no promise.
     promises: tuple[tuple[float, float], ...]
     unchecked: tuple[str, ...]
     updated_from: tuple[str, ...]

@@ -81,7 +81,7 @@ class ClassProfile:
 
 @dataclass(frozen=True)
 class PhotoProfile:
-    """Version 1's profile: the vectors of some training photos, with an RBF kernel ridge regression to their classes."""
+    """Version 1's profile: some training photos' vectors, with an RBF kernel ridge regression to their classes."""
 
     photos: NDArray[np.float16]
     gamma: float

@@ -31,7 +31,7 @@ class Splits:
     is_sound: bool = False
 
     def for_cross_validation(self) -> Splits:
-        """Where nobody asked for the validation split, it joins the training split: each photo both tests and trains."""
+        """A validation split that nobody asked for joins the training split: each photo both tests and trains."""
         train = self.train
         valid = self.valid
         if not train or not valid or not valid.may_be_trained_on or not {*valid.classes} <= {*train.classes}:

@@ -56,7 +56,7 @@ def statistics_of(vectors: Matrix, labels: NDArray[Any], class_count: int) -> Cl
 
 
 def combined(first: ClassStatistics, second: ClassStatistics) -> ClassStatistics:
-    """The statistics of both sets of vectors. They are exact, but for `fourth_powers`, which only sets the shrinkage."""
+    """The statistics of both sets of vectors: exact, but for `fourth_powers`, which only sets the shrinkage."""
     counts = first.counts + second.counts
     share = second.counts / np.maximum(counts, 1)
     gaps = second.means - first.means

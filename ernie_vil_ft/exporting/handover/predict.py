@@ -74,7 +74,7 @@ class Model:
         )
 
     def predict(self, path: str | Path) -> dict[str, Any]:
-        """The best class for a photo, with its probability, and whether the photo is unknown and the answer accepted."""
+        """The best class for a photo, its probability, and whether the photo is unknown and the answer accepted."""
         (answer,) = self.classifier.predict(self.encode_image(path)[None], top=1)
         flags = {key: answer[key] for key in ("unknown", "accepted") if key in answer}
         return {"path": str(path), **answer["top"][0], **flags}

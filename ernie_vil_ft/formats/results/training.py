@@ -97,7 +97,7 @@ class TrainResult(Warned, _SometimesInResult):
 
 
 class UpdateResult(Warned):
-    """The result of `update`. `added`, `removed`, `classes` and `unchecked` are labels, and `photos` counts by label."""
+    """The result of `update`. `added`, `removed`, `classes` and `unchecked` are labels. `photos` counts by label."""
 
     output_dir: str
     added: list[str]
