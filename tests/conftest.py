@@ -9,7 +9,7 @@ from hypothesis import settings
 
 import ernie_vil_ft
 from ernie_vil_ft.system.cpu_tuning import tune_cpu
-from support import SAMPLE_DATA, make_classes
+from support import SAMPLE_DATA, convert_photo_by_photo, make_classes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -40,7 +40,7 @@ def images(tmp_path):
 @pytest.fixture
 def data(images, tmp_path):
     """./data/arrow, with 27 training and 9 validation images."""
-    ernie_vil_ft.convert(images, valid_fraction=0.25)
+    convert_photo_by_photo(images, valid_fraction=0.25)
     return tmp_path / "data" / "arrow"
 
 
@@ -48,7 +48,7 @@ def data(images, tmp_path):
 def trained(tmp_path_factory):
     """A tiny model trained on sample_data, to read and not to change: (data folder, model folder, result)."""
     folder = tmp_path_factory.mktemp("trained")
-    ernie_vil_ft.convert(SAMPLE_DATA, folder / "data", test_fraction=0.1)
+    convert_photo_by_photo(SAMPLE_DATA, folder / "data", test_fraction=0.1)
     result = ernie_vil_ft.train(
         model="tiny", data_root=folder / "data", output_dir=folder / "model", num_train_epochs=15
     )

@@ -16,9 +16,10 @@ import pyarrow as pa
 import pytest
 from PIL import Image, ImageColor
 
-from ernie_vil_ft import InputError
+from ernie_vil_ft import InputError, convert
 from ernie_vil_ft.cli.main import commands
 from ernie_vil_ft.core.errors import Problem
+from ernie_vil_ft.data import look_alike
 from ernie_vil_ft.data.dataset import find_dataset
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -56,6 +57,13 @@ def make_classes(root, counts, start=0):
         for number in range(start, start + count):
             put_picture(root / folder / f"{number}.jpg", name if name in ImageColor.colormap else "grey")
     return root
+
+
+def convert_photo_by_photo(*words, **settings):
+    """No photos are grouped for looking alike, so each split has exactly its share."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(look_alike, "PHOTOS_A_GROUP", 1)
+        return convert(*words, **settings)
 
 
 def make_bursts(root, bursts, length, labels="ab"):

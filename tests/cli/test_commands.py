@@ -5,7 +5,18 @@ from pathlib import Path
 import pytest
 
 import released_layout
-from support import ROOT, SAMPLE_DATA, make_classes, posix_only, run, run_json, upstream_rows, warned, write_upstream
+from support import (
+    ROOT,
+    SAMPLE_DATA,
+    make_classes,
+    open_split,
+    posix_only,
+    run,
+    run_json,
+    upstream_rows,
+    warned,
+    write_upstream,
+)
 
 UPSTREAM_COMMAND = """
 --device gpu --output_dir ./output/output_0731 --model_name_or_path ../baseModel/ernie_vil-2.0-base-zh
@@ -78,7 +89,8 @@ def test_a_refusal_lists_its_problems_in_text_and_json():
 def test_convert_shows_progress_and_a_table(images):
     done = run("convert", "images")
     assert "36/36" in done.stderr
-    assert ["red", "一张red的照片", "11", "1"] in [line.split() for line in done.stdout.splitlines()]
+    counts = [str(open_split(split).labels.count("red")) for split in ("train", "valid")]
+    assert ["red", "一张red的照片", *counts] in [line.split() for line in done.stdout.splitlines()]
 
 
 @posix_only

@@ -2,11 +2,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from sources import codes, labels_by_id, problem_of
+from sources import labels_by_id, problem_of
 
 from ernie_vil_ft import convert
 from ernie_vil_ft.files.spreadsheet import write_csv
-from support import ids_by_split, make_classes, pairs_in, reasons, snapshot, warned, write_text
+from support import ids_by_split, make_classes, open_split, pairs_in, reasons, snapshot, warned, write_text
 
 
 def corrections(*rows):
@@ -80,8 +80,14 @@ def test_a_line_for_a_photo_that_is_gone_is_warned_of(images):
     assert warned(result, "source lacks: red/99.jpg")
 
 
-def test_converting_again_without_them_warns_that_they_are_undone(images):
+def test_converting_again_keeps_them_with_the_names_templates_and_fit_until_a_reset(images):
     path = corrections(("red/0.jpg", "drop", ""), ("red/1.jpg", "relabel", "blue"), ("red/2.jpg", "keep", ""))
-    convert(images, corrections=path)
-    assert "corrections-undone" not in codes(convert(images, corrections=path))
-    assert warned(convert(images), "undoes 2 corrections", "red/0.jpg, red/1.jpg")
+    names = write_text("names.csv", "red,红\ngreen,绿\nblue,蓝")
+    first = convert(images, corrections=path, class_names=names, template="这是{}", fit="pad")
+    Path(path).unlink()
+    names.unlink()
+    again = convert(images)
+    assert (again["classes"], again["splits"], open_split("train").fit) == (first["classes"], first["splits"], "pad")
+    assert labels_by_id()["red/1.jpg"] == "blue" and "red/0.jpg" not in labels_by_id()
+    assert convert(images, reset=True)["classes"][0]["prompts"] == ["一张blue的照片"]
+    assert (labels_by_id()["red/1.jpg"], labels_by_id()["red/0.jpg"], open_split("train").fit) == ("red", "red", "auto")

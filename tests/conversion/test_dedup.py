@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageEnhance
 
 from ernie_vil_ft import convert
-from support import ids_by_split, make_classes, warned
+from support import convert_photo_by_photo, ids_by_split, make_classes, warned
 
 EDITS = {
     "small": lambda image: image.resize((24, 20)),
@@ -26,7 +26,7 @@ def test_our_split_keeps_copies_together(images):
         shutil.copy(original, original.with_suffix(".copy.jpg"))
         for name, edit in EDITS.items():
             edit(Image.open(original)).save(original.with_suffix(f".{name}.jpg"), quality=70)
-    result = convert(images, valid_fraction=0.25, test_fraction=0.25)
+    result = convert_photo_by_photo(images, valid_fraction=0.25, test_fraction=0.25)
     originals = [{name.split(".")[0] for name in names} for names in ids_by_split().values()]
     assert list(map(len, originals)) == [18, 9, 9]
     assert warned(result, "144 exact or near duplicates")

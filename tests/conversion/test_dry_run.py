@@ -1,10 +1,10 @@
 import shutil
 from pathlib import Path
 
-from sources import problem_of, sample_source
+from sources import problem_of
 
 from ernie_vil_ft import convert
-from support import INPUTS, put_picture, run, snapshot, warned, write_text
+from support import INPUTS, convert_photo_by_photo, put_picture, run, snapshot, write_text
 
 
 def test_it_gives_the_reading_and_the_counts_and_writes_nothing(images):
@@ -12,7 +12,8 @@ def test_it_gives_the_reading_and_the_counts_and_writes_nothing(images):
     assert not Path("data").exists()
     assert (planned["dry_run"], planned["reading"]) == (True, "class folders")
     assert planned["examples"][0] == {"image_id": "blue/0.jpg", "label": "blue", "captions": ["一张blue的照片"]}
-    assert planned["splits"] == convert(images, test_fraction=0.25)["splits"]
+    # It opens no photo, so it cannot know which look alike.
+    assert planned["splits"] == convert_photo_by_photo(images, test_fraction=0.25)["splits"]
 
 
 def test_it_leaves_an_earlier_dataset_alone(images, data):
@@ -30,11 +31,6 @@ def test_it_finds_missing_files():
     put_picture("set/a.jpg")
     table = write_text("set/a.csv", "image,text\na.jpg,甲\nb.jpg,乙")
     assert "b.jpg: not found" in problem_of(table, dry_run=True).detail
-
-
-def test_it_warns_of_the_crop():
-    sample_source("wide-pictures")
-    assert warned(convert(".", dry_run=True), "--fit pad")
 
 
 def test_it_reads_a_zip():

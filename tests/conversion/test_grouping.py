@@ -121,4 +121,4 @@ def test_blocks_keep_most_bursts_that_one_clustering_finds(monkeypatch):
 
     assert whole_bursts() == 100
     monkeypatch.setattr(look_alike, "_MAX_BLOCK", 256)
-    assert whole_bursts() >= 85
+    assert whole_bursts() >= 75

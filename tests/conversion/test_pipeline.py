@@ -10,6 +10,7 @@ from ernie_vil_ft import convert
 from ernie_vil_ft.conversion import shard_writer
 from support import (
     INPUTS,
+    convert_photo_by_photo,
     ids_by_split,
     linux_only,
     make_classes,
@@ -25,7 +26,7 @@ from support import (
 def test_class_folders_become_a_stratified_dataset(tmp_path):
     source = make_classes(tmp_path / "images", {"red": 30, "green": 10, "blue": 2})
     before = snapshot(source)
-    result = convert(source)
+    result = convert_photo_by_photo(source)
     assert result["splits"] == {
         "train": {"samples": 37, "classes": {"blue": 1, "green": 9, "red": 27}},
         "valid": {"samples": 5, "classes": {"blue": 1, "green": 1, "red": 3}},
@@ -61,11 +62,11 @@ def test_given_splits_are_kept(tmp_path):
     assert warned(result, "--valid-fraction was not used")
 
 
-def test_a_missing_valid_split_is_made_only_when_asked_for(tmp_path):
+def test_a_missing_valid_split_is_made_unless_declined(tmp_path):
     source = make_classes(tmp_path / "images", {"train/red": 10, "train/blue": 10, "test/red": 2})
-    assert warned(convert(source), "no valid split", "--valid-fraction")
-    sizes = {name: split["samples"] for name, split in convert(source, valid_fraction=0.2)["splits"].items()}
-    assert sizes == {"train": 16, "valid": 4, "test": 2}
+    sizes = {name: split["samples"] for name, split in convert_photo_by_photo(source)["splits"].items()}
+    assert sizes == {"train": 18, "valid": 2, "test": 2}
+    assert list(convert(source, valid_fraction=0)["splits"]) == ["train", "test"]
 
 
 def test_a_class_may_be_called_train(tmp_path):
@@ -225,7 +226,7 @@ def test_names_in_gbk_bytes_are_read_as_chinese(images):
 def test_another_fraction_warns_that_earlier_models_have_seen_the_new_test_photos(images):
     convert(images)
     assert not warned(convert(images), "Earlier models")
-    assert warned(convert(images, test_fraction=0.25), "test now holds 9 images", "Earlier models have seen")
+    assert warned(convert(images, test_fraction=0.25), "test now holds", "Earlier models have seen")
 
 
 def test_new_photos_in_the_held_out_splits_draw_no_such_warning(images):

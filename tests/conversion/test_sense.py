@@ -4,10 +4,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from sources import codes, follow, labels_by_id, problem_of, sample_source
+from sources import follow, labels_by_id, problem_of, sample_source
 
 from ernie_vil_ft import convert
-from support import ids_by_split, make_classes, pairs_in, put_picture, reasons, snapshot, warned, write_text
+from support import make_classes, pairs_in, put_picture, reasons, snapshot, warned, write_text
 
 
 def classes(result):
@@ -54,7 +54,7 @@ def test_each_way_to_number_a_name():
 )
 def test_split_folders_in_every_arrangement(train, test):
     sizes = {train.format("猫"): 3, train.format("狗"): 3, test.format("猫"): 1, test.format("狗"): 2}
-    result = convert(make_classes(Path("set"), sizes))
+    result = convert(make_classes(Path("set"), sizes), valid_fraction=0)
     assert counts(result) == {"train": {"狗": 3, "猫": 3}, "test": {"狗": 2, "猫": 1}}
 
 
@@ -92,7 +92,8 @@ def test_the_same_subfolders_under_every_class_could_mean_two_things():
 
 def test_a_dataset_beside_the_pictures_of_its_readme_is_not_one_class():
     problem = problem_of(folders("data/train/猫", "data/train/狗", "data/test/猫", "assets"))
-    assert counts(follow(problem, "the dataset")) == {"train": {"狗": 2, "猫": 2}, "test": {"猫": 2}}
+    one_each = {"狗": 1, "猫": 1}
+    assert counts(follow(problem, "the dataset")) == {"train": one_each, "valid": one_each, "test": {"猫": 2}}
 
 
 def test_a_wrapper_inside_the_splits_is_passed():
@@ -322,18 +323,11 @@ def test_an_output_folder_that_is_a_class_is_refused(images):
     assert snapshot(images) == before and len(list((images / "red").iterdir())) == 12
 
 
-def test_wide_pictures_draw_a_warning_until_they_are_padded():
-    sample_source("wide-pictures")
-    assert warned(convert("."), "drops 80%", "--fit pad")
-    assert "crop-drops-most" not in codes(convert(".", fit="pad"))
-
-
-def test_a_large_group_of_copies_that_swells_the_valid_split_is_warned_of():
+def test_a_class_of_two_pictures_with_many_copies_holds_one_out_whole():
     source = folders("red", "blue", count=10)
     for original in ("red/0", "red/1"):
         for number in range(10):
             shutil.copy(source / f"{original}.jpg", source / f"{original}-{number}.jpg")
     for number in range(2, 10):
         (source / f"red/{number}.jpg").unlink()
-    assert warned(convert(source), "valid has far more than 10%", "red (11 of 22)")
-    assert len(ids_by_split()["valid"]) == 12
+    assert counts(convert(source))["valid"]["red"] == 11

@@ -64,5 +64,5 @@ def test_one_label_with_two_meanings_is_refused(data, images):
 
 
 def test_padded_and_cropped_datasets_do_not_join():
-    cropped = split_of(["a"])
+    cropped = replace(split_of(["a"]), fit="crop")
     assert "the same --fit" in refused(joined, [cropped, replace(cropped, fit="pad")])

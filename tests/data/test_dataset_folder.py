@@ -101,7 +101,7 @@ def test_converts_that_race_leave_a_whole_dataset(images):
     racers = [subprocess.Popen([*COMMAND, "convert", "images", "--image-size", str(side)]) for side in (8, 16, 32)]
     statuses = {racer.wait() for racer in racers}
     assert 0 in statuses and statuses <= {0, 2}
-    assert run_inspect(Path("data"), Observer())["splits"]["train"]["samples"] == 33
+    assert sum(split["samples"] for split in run_inspect(Path("data"), Observer())["splits"].values()) == 36
 
 
 def test_one_writer_at_a_time(data):

@@ -89,6 +89,6 @@ def test_each_unreadable_caption_is_listed_and_a_few_unknown_tokens_do_no_harm(b
 def test_a_model_from_tiny_gets_the_words_that_it_lacks_and_keeps_its_own(trained, data):
     grown = grow_tiny(encoder_of(trained[1]), ["red"], seed=0)
     np.testing.assert_array_equal(grown.embed_texts(["小鱼"]), load(trained[1]).encode_texts("小鱼"))
-    assert not warned(train(model=trained[1], **QUICK), "tokens")
+    assert not warned(train(model=trained[1], drop_missing_classes=True, **QUICK), "tokens")
     tuned = encoder_of("output")
     assert tuned.unknown_token not in tuned.tokens("小鱼 red green blue")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops
 
 from ernie_vil_ft import convert, load, train
 from ernie_vil_ft.report.console.scores import evaluation_summary
@@ -13,6 +13,7 @@ from support import (
     ROOT,
     SAMPLE_DATA,
     command,
+    encoded,
     make_classes,
     open_split,
     reasons,
@@ -26,10 +27,15 @@ from support import (
 NAMES = ("太阳", "小鱼", "房子", "松树")
 
 
-def write_gallery(path, ids_of=lambda kind, number: 10 * kind + number):
+def moved(path):
+    """A picture that no run has seen. A mirrored one would be a copy."""
+    return encoded(ImageChops.offset(Image.open(path), 7, 5), "PNG")
+
+
+def write_gallery(path, ids_of=lambda kind, number: 10 * kind + number, read=moved):
     """Six pictures of each class, as upstream's <split>_img.arrow."""
     rows = [
-        {"image": (SAMPLE_DATA / name / f"0{number}.png").read_bytes(), "image_id": str(ids_of(kind, number))}
+        {"image": read(SAMPLE_DATA / name / f"0{number}.png"), "image_id": str(ids_of(kind, number))}
         for kind, name in enumerate(NAMES)
         for number in range(1, 7)
     ]
@@ -120,7 +126,7 @@ def test_training_photos_are_counted_scored_apart_and_kept_out_of_the_verdict(im
     new = [sample for sample in samples if sample.image_hash not in trained_on]
 
     result = load().evaluate("again", "train", baseline=stranger)
-    assert (result["samples"], result["seen_in_training"], result["unseen"]["samples"]) == (45, 27, 18)
+    assert (result["samples"], result["seen_in_training"], result["unseen"]["samples"]) == (18, 27, 18)
     predictions = load().predict([sample.image_bytes() for sample in new])["predictions"]
     accuracy = np.mean([each["top"][0]["label"] == sample.label for each, sample in zip(predictions, new)])
     assert result["unseen"]["accuracy"] == result["verdict"]["after"] == accuracy
@@ -155,7 +161,7 @@ def test_a_model_remembers_what_its_ancestors_were_trained_on(stranger):
 
 
 def test_photos_are_recognised_in_upstreams_files_too(trained):
-    write_gallery("up/valid_img.arrow")
+    write_gallery("up/valid_img.arrow", read=Path.read_bytes)
     write_json_lines("up/valid_texts.jsonl", queries([0, 1, 2, 3]))
     first_six = [sample for sample in open_split("train", trained[0]).samples if int(sample.image_id[-6:-4]) <= 6]
     result = load(trained[1]).evaluate("up")
@@ -219,11 +225,10 @@ def test_the_temperature_is_fitted_on_validation(trained):
 
 
 def copy_new_photos(folder, folder_names):
-    """Photos that no run has seen: mirror images of sample_data's."""
     for name, folder_name in folder_names.items():
         Path(folder, folder_name).mkdir(parents=True)
         for path in sorted((SAMPLE_DATA / name).iterdir())[:5]:
-            ImageOps.mirror(Image.open(path)).save(Path(folder, folder_name, path.name))
+            Path(folder, folder_name, path.name).write_bytes(moved(path))
 
 
 def test_a_fresh_folder_is_scored_whole_and_no_dataset_is_touched(trained, data):
@@ -233,8 +238,9 @@ def test_a_fresh_folder_is_scored_whole_and_no_dataset_is_touched(trained, data)
     before = snapshot(".")
     result = command("eval", "--model", trained[1], "--data", "new")
     assert snapshot(".") == before
-    assert (result["samples"], result["seen_in_training"], result["unseen"]["samples"]) == (21, 1, 20)
+    assert (result["samples"], result["seen_in_training"], result["unseen"]["samples"]) == (20, 1, 20)
     assert reasons(result) == {"小鱼/broken.png": "empty file (0 bytes)"}
+    Path("new/太阳/old.png").unlink()
     predictions = load(trained[1]).predict("new")["predictions"]
     right = [each["top"][0]["label"] == Path(each["path"]).parent.name for each in predictions]
     assert result["accuracy"] == np.mean(right)

@@ -75,7 +75,7 @@ def test_a_subset_of_the_classes_is_scored_against_all_of_them(model):
         shutil.copytree(SAMPLE_DATA / source, Path("photos", name))
     convert("photos", valid_fraction=0)
     scores = model.evaluate(split="train")
-    assert scores["accuracy"] == 0.5
+    assert (scores["per_class"]["小鱼"]["accuracy"], scores["per_class"]["太阳"]["accuracy"]) == (1, 0)
     assert scores["per_class"]["小鱼"]["precision"] == 1
     assert "has no test split" in refused(model.evaluate, split="test")
 

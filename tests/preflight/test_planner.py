@@ -10,7 +10,7 @@ from ernie_vil_ft.preflight.plan_lines import plan_lines
 from ernie_vil_ft.preflight.planner import make_plan
 from ernie_vil_ft.settings.train import INAPPLICABLE, TrainSettings
 from machines import H100, V100, pretend
-from support import make_classes, put_picture, refused, upstream_rows, warned, write_upstream
+from support import make_classes, open_split, put_picture, refused, upstream_rows, warned, write_upstream
 
 
 def dry_run(**settings):
@@ -167,7 +167,7 @@ def test_an_earlier_run_is_not_overwritten_unasked(data, model_copy):
 
 
 def test_auto_tunes_only_the_text_tower_of_a_real_model_on_a_cpu(data, model_copy):
-    assert (dry_run()["tune"], dry_run(model=model_copy)["tune"]) == ("full", "text")
+    assert (dry_run()["tune"], dry_run(model=model_copy, drop_missing_classes=True)["tune"]) == ("full", "text")
 
 
 def test_every_flag_of_the_trainer_is_taken_or_refused_with_a_reason():
@@ -199,7 +199,9 @@ def test_the_batch_size_that_is_left_out_is_derived(data, settings, sizes):
 def test_the_micro_batch_is_what_fits_and_leaves_the_global_batch_alone(data, model_copy, monkeypatch):
     def planned(memory, **settings):
         monkeypatch.setattr("ernie_vil_ft.preflight.costs.total_memory", lambda: memory)
-        return dry_run(**{"model": model_copy, "tune": "full", "global_batch_size": 24, **settings})
+        return dry_run(
+            drop_missing_classes=True, **{"model": model_copy, "tune": "full", "global_batch_size": 24, **settings}
+        )
 
     needed = planned(2**40, per_device_train_batch_size=7, global_batch_size=None)
     sizes = planned(needed["plan"]["memory_bytes"] / 0.8 + 1)["plan"]
@@ -212,10 +214,10 @@ def test_the_plan_counts_only_true_negatives(data):
     assert plan["negatives"] == {"per_image": 2, "per_caption": 18}
 
 
-def test_int8_leaves_the_test_split_to_eval(images):
+def test_int8_keeps_the_test_split(images):
     convert(images, test_fraction=0.25)
     plan = make_plan({"model": "tiny", "tune": "text", "precision": "int8"})
-    assert plan.test is None and "ernie-ft eval --split test" in plan_lines(plan)["Test"]
+    assert len(plan.test) == len(open_split("test"))
 
 
 @pytest.mark.parametrize(("cores", "suggests"), [(2, False), (0.05, True)])

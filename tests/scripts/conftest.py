@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import ernie_vil_ft as ft
+from runs import encoder_of
 from support import ROOT, SAMPLE_DATA
 
 
@@ -40,6 +41,16 @@ def groceries(tmp_path_factory):
             with Image.open(drawing) as picture:
                 picture.save(folder / f"{drawing.stem}.jpg")
     return root
+
+
+@pytest.fixture(scope="session")
+def base(trained, tmp_path_factory):
+    """The trained tiny model as a base model is: with no classes of its own."""
+    from ernie_vil_ft.model.storage import save_encoder
+
+    folder = tmp_path_factory.mktemp("base")
+    save_encoder(encoder_of(trained[1]), None, folder, for_taskflow=False)
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -111,8 +111,8 @@ def exit_status_of(module):
 
 
 @pytest.fixture
-def benchmark(script, one_process, groceries, trained):
-    def run(*flags, model=trained[1]):
+def benchmark(script, one_process, groceries, base):
+    def run(*flags, model=base):
         models = ["--base", model, "--small", model, "--aligned", model]
         return script("benchmark", *models, "--groceries", groceries, *TOY_SIZES, *flags)
 

@@ -67,17 +67,17 @@ def colours():
     return write_text("photos/table.csv", "\n".join(["image,label", *(f"{path},{path.parent.name}" for path in paths)]))
 
 
-def test_the_told_score_is_set_beside_the_real_one(script, colours, trained):
+def test_the_told_score_is_set_beside_the_real_one(script, colours, base):
     unrelated = make_classes(Path("unrelated"), {"black": 3})
-    printed = script("measure_trust", colours, "label", "--model", trained[1], "--unrelated", unrelated, "--seeds", 1)
+    printed = script("measure_trust", colours, "label", "--model", base, "--unrelated", unrelated, "--seeds", 1)
     told, real, _ = numbers_after("Seed 1:", printed)
     assert numbers_after("Told less real:", printed)[0] == pytest.approx(told - real, abs=2e-3)
     assert real > 0.5
     assert numbers_after("unknown:", printed)[2] == 3
 
 
-def test_an_update_is_set_beside_training_again(script, colours, trained):
+def test_an_update_is_set_beside_training_again(script, colours, base):
     sizes = ["--classes", 2, "--photos", 3, "--draws", 1, "--one-by-one"]
-    printed = script("measure_update", colours, "label", "--model", trained[1], *sizes)
+    printed = script("measure_update", colours, "label", "--model", base, *sizes)
     new, new_again, old, old_again, _ = numbers_after("| 3 |", printed)
     assert min(new, new_again, old, old_again) > 0.4

@@ -7,7 +7,7 @@ from ernie_vil_ft import convert, load, train
 from ernie_vil_ft.evaluation.seen import trained_on
 from ernie_vil_ft.formats.trust_file import read_trust
 from runs import changed_weights, trainer_for
-from support import make_classes, open_split, warned
+from support import convert_photo_by_photo, make_classes, open_split, warned
 
 
 def test_the_temperature_is_fitted_last_and_the_reported_scores_are_the_saved_models(trained):
@@ -19,7 +19,9 @@ def test_the_temperature_is_fitted_last_and_the_reported_scores_are_the_saved_mo
 
 
 def test_a_model_and_its_checkpoints_remember_their_ancestors_images(stranger, tmp_path):
-    convert(make_classes(tmp_path / "later", {"red": 4, "blue": 4}, start=50), "later-data", valid_fraction=0)
+    convert(
+        make_classes(tmp_path / "later", {"red": 4, "green": 4, "blue": 4}, start=50), "later-data", valid_fraction=0
+    )
     train(model=stranger, data_root="later-data", max_steps=1, save_steps=1)
     for folder in ("output", "output/checkpoint-1"):
         seen = read_trust(tmp_path / folder).seen
@@ -28,7 +30,7 @@ def test_a_model_and_its_checkpoints_remember_their_ancestors_images(stranger, t
 
 
 def test_held_out_images_that_the_base_was_trained_on_do_not_count_in_the_verdict(stranger, images, tmp_path):
-    convert(images, "resplit", valid_fraction=0.5)
+    convert_photo_by_photo(images, "resplit", valid_fraction=0.5)
     seen = trained_on(read_trust(tmp_path / stranger).seen, open_split("valid", "resplit"))
     unbroken = train(model=stranger, data_root="resplit", max_steps=2, save_steps=1)
     assert 0 < seen.sum() < 18 and warned(unbroken, f"trained on {seen.sum()} of the 18 images")

@@ -21,7 +21,7 @@ def test_tiny_learns_the_sample_data_and_its_loss_nears_zero(trained):
 
 @pytest.mark.parametrize(("tune", "towers"), [("text", {"text_model"}), ("full", {"text_model", "vision_model"})])
 def test_a_badly_aligned_model_is_aligned_and_tuned(stranger, tune, towers):
-    result = train(model=stranger, tune=tune)
+    result = train(model=stranger, tune=tune, num_train_epochs=20)
     assert result["before"]["accuracy"] < 0.6 and result["after"]["accuracy"] == 1
     assert settings_of("output")["align"] is True
     assert changed(stranger, "output") == {"temperature", *towers}
@@ -33,12 +33,20 @@ def test_a_well_aligned_model_is_moved_gently(trained, images, tune):
     names = write_text("names.csv", "red,一\ngreen,张\nblue,的\n")
     colours = convert(images, valid_fraction=0.25, class_names=names)["output_dir"]
     data, model, _ = trained
-    result = train(model=model, data_root=data, tune=tune, load_best_model_at_end=False)
+    result = train(model=model, data_root=data, tune=tune, max_steps=40, load_best_model_at_end=False)
     assert result["after"]["accuracy"] >= result["before"]["accuracy"]
     gentle = settings_of("output")["learning_rate"]
     texts = ["小鱼的房子", "太阳", "一张松树的照片"]
     assert ((encoder_of(model).embed_texts(texts) * encoder_of().embed_texts(texts)).sum(axis=1) > 0.9).all()
-    train(model=model, data_root=colours, tune=tune, max_steps=1, output_dir="unaligned", align=False)
+    train(
+        model=model,
+        data_root=colours,
+        tune=tune,
+        max_steps=1,
+        output_dir="unaligned",
+        align=False,
+        drop_missing_classes=True,
+    )
     assert 0 < gentle < settings_of("unaligned")["learning_rate"]
 
 
@@ -79,7 +87,9 @@ def test_a_run_follows_the_datasets_fit(images):
     convert(images, fit="pad")
     train(model="tiny", max_steps=1, output_dir="padded")
     assert encoder_of("padded").images.fit == "pad"
-    convert(images, "cropped")
+    convert(images, "auto")
+    assert train(model="padded", data_root="auto", max_steps=1, output_dir="as-its-base")["fit"] == "pad"
+    convert(images, "cropped", fit="crop")
     assert warned(train(model="padded", data_root="cropped", max_steps=1), "--fit pad")
     assert encoder_of().images.fit == "crop"
 

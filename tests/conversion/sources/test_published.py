@@ -88,7 +88,7 @@ def test_captions_are_read(case, source, image_dir):
 )
 def test_published_splits_are_kept(case, source, expected):
     sample_source(case)
-    convert(source)
+    convert(source, valid_fraction=0)
     stems = {split: {Path(name).stem.lstrip("0") or "0" for name in ids} for split, ids in ids_by_split().items()}
     assert stems == {split: set(names.split()) for split, names in expected.items()}
 
@@ -287,7 +287,7 @@ def test_a_parquet_shard_that_was_not_downloaded_is_refused():
 def test_the_configurations_of_a_repository_are_not_merged():
     for name in ("en", "zh"):
         shutil.copytree(INPUTS / "sources/hf-parquet/data", Path("set", name))
-    assert follow(problem_of("set"), "To read zh")["splits"]["train"]["samples"] == 8
+    assert follow(problem_of("set"), "To read zh")["splits"]["test"]["samples"] == 4
 
 
 def test_merged_cells_label_every_row_that_they_span():
