@@ -90,7 +90,7 @@ def verdict_headline(verdict: Verdict) -> Message:
 
 def _verdict_message(verdict: Verdict | None) -> Message:
     if verdict is None:
-        return message("no-verdict", "There is no verdict: the data has no validation or test split.")
+        return message("no-verdict", "There is no verdict: that takes images that the model was not trained on.")
     low, high = verdict["interval"]
     figures = message(
         "verdict",

@@ -59,13 +59,12 @@ class BaselineComparison:
         test = None
         if self.state.test_before:
             test = TestScores(before=self.state.test_before, after=evaluation.scores)
-        return Conclusion(
-            verdict=evaluation.verdict_against(
+        verdict = None
+        if not self.scorer.is_seen.all():
+            verdict = evaluation.verdict_against(
                 self.state.base_per_sample_scores, metric, chose_checkpoint, self.method
-            ),
-            test=test,
-            examples=examples_of(evaluation, self.scorer.classes),
-        )
+            )
+        return Conclusion(verdict, test, examples=examples_of(evaluation, self.scorer.classes))
 
 
 def conclusion_of(before: Evaluation, after: Evaluation) -> Conclusion:

@@ -87,7 +87,8 @@ class Finishing:
                 needed=MIN_IMAGES_TO_CALIBRATE,
             )
             self.images.observer.note(note.text)
-        if self.plan.steps or not len(evidence.crossed):
+        is_from_memory = not evidence.is_honest and not train.is_unseen.all()
+        if self.plan.steps or is_from_memory or not len(evidence.crossed):
             return Finished(trust, head, agreement)
 
         tested = replace(train.split.select(evidence.crossed.rows), name="valid")

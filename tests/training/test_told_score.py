@@ -121,3 +121,11 @@ def test_the_crop_stays_where_it_loses_nothing(caplog):
 def test_a_crop_that_was_asked_for_stays():
     convert(SOURCES / "wide-pictures", fit="crop")
     assert fit()["fit"] == "crop"
+
+
+@pytest.mark.parametrize("valid_fraction", [None, 0.25])
+def test_photos_that_the_base_model_was_trained_on_give_no_verdict(images, valid_fraction):
+    convert(images)
+    fit()
+    convert(images, valid_fraction=valid_fraction)
+    assert train(model="output", output_dir="again")["verdict"] is None
