@@ -71,6 +71,14 @@ def _open_validation(
             fix="pass validation data.",
             data=data,
         )
+    elif validation and chooses_ratio and validation.is_seen.all():
+        diagnostics.error(
+            "blend-ratio-from-memory",
+            "{model} was trained on all the images of --data {data}, so they cannot choose the ratio.",
+            fix="pass a dataset of new photos as --data, or name the ratio, such as --ratio 0.5.",
+            model=model.name,
+            data=data,
+        )
     return validation
 
 

@@ -129,3 +129,10 @@ def test_photos_that_the_base_model_was_trained_on_give_no_verdict(images, valid
     fit()
     convert(images, valid_fraction=valid_fraction)
     assert train(model="output", output_dir="again")["verdict"] is None
+
+
+def test_they_do_not_choose_the_ratio_of_a_blend_either(stranger, images):
+    convert(images, "pooled")
+    train(model=stranger, data_root="pooled", max_steps=0)
+    (problem,) = command("blend", "--data", "pooled", status=2)["problems"]
+    assert problem["code"] == "blend-ratio-from-memory"
