@@ -19,10 +19,11 @@ from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import writing_folder
 from ernie_vil_ft.formats.derived_model import read_derived_record, write_derived_record
 from ernie_vil_ft.formats.head_file import write_head
-from ernie_vil_ft.formats.model_folder import CONFIG
+from ernie_vil_ft.formats.model_folder import CONFIG, open_model_folder
 from ernie_vil_ft.formats.results.common import SkippedFile, warned
 from ernie_vil_ft.formats.results.training import UpdateResult
 from ernie_vil_ft.formats.run_folder import UPDATE
+from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.formats.trust_file import ClassProfile, SeenImages, Trust, read_trust, write_trust
 from ernie_vil_ft.heads.pooler import disagreement_warning, put_head_into
 from ernie_vil_ft.inference.encoding import embed_samples
@@ -50,10 +51,11 @@ def write_update(model: LoadedModel, change: Change, output: Path, diagnostics: 
     assert folder.record and folder.head
     kept = [number for number, known in enumerate(folder.record.classes) if known.label not in change.removed]
     classes = [folder.record.classes[number] for number in kept]
+    kept_labels = {known.label for known in classes}
     photos = _new_photos(change.photos, classes, folder.seen, diagnostics)
     added = []
     if photos:
-        new_labels = set(photos.labels) - {known.label for known in classes}
+        new_labels = set(photos.labels) - kept_labels
         added = [entry for entry in photos.classes if entry.label in new_labels]
     classes += added
     if len(classes) < 2:
@@ -64,7 +66,7 @@ def write_update(model: LoadedModel, change: Change, output: Path, diagnostics: 
             count=counted(len(classes), "class"),
         )
     seen = seen_after_run(folder.seen, photos, None) if photos else folder.seen
-    _require_no_update_lost(output, model, seen)
+    _require_no_update_lost(output, model, seen, kept_labels)
 
     encoder = open_on_paddle(folder, model.options.device or "cpu")
     model.warn_of(encoder, diagnostics)
@@ -108,7 +110,7 @@ def write_update(model: LoadedModel, change: Change, output: Path, diagnostics: 
     )
     summary = {"added": [entry.label for entry in added], "removed": list(change.removed)}
     with writing_folder(output, CONFIG, lambda: replaceable_files(output)) as draft:
-        _require_no_update_lost(output, model, seen)  # Another update may have finished meanwhile.
+        _require_no_update_lost(output, model, seen, kept_labels)  # Another update may have finished meanwhile.
         save_encoder(encoder, record, draft, for_taskflow=True)
         write_trust(draft, Trust(seen, head.answers, profile))
         write_head(draft, head)
@@ -159,13 +161,23 @@ def _new_photos(
     return photos.select(np.flatnonzero(~is_known))
 
 
-def _require_no_update_lost(output: Path, model: LoadedModel, seen: SeenImages) -> None:
-    """The update in `output` may be all that is left of its photos."""
-    earlier = read_trust(output) if output.is_dir() else None
-    if earlier and not np.isin(earlier.seen.training, seen.training).all():
+def _require_no_update_lost(output: Path, model: LoadedModel, seen: SeenImages, kept_labels: set[str]) -> None:
+    """The update in `output` may be all that is left of its photos, and of the wish to withdraw a class."""
+    earlier = RunRecord.read(output)
+    earlier_trust = read_trust(output) if earlier else None
+    if not earlier or not earlier_trust:
+        return
+    loses_photos = not np.isin(earlier_trust.seen.training, seen.training).all()
+    brings_back_classes = not kept_labels <= {known.label for known in earlier.classes}
+    if not loses_photos and not brings_back_classes:
+        return
+    assert model.description.record
+    lineage = (*model.description.record.updated_from, model.fingerprint())
+    if open_model_folder(output).fingerprint() not in lineage:
         raise input_error(
-            "update-would-lose-photos",
-            "-o {output} holds an earlier update, with photos that {model} lacks. They would be lost.",
+            "update-would-be-undone",
+            "-o {output} holds an earlier update, whose new photos or withdrawn classes {model} does not have. "
+            "It would be undone.",
             fix="go on from it with --model {output}, or pass another folder as -o.",
             output=output,
             model=model.name,

@@ -140,8 +140,10 @@ def test_an_index_keeps_its_pictures_and_encodes_its_texts_again():
 @pytest.mark.any_stack
 def test_an_earlier_update_is_not_lost_by_forgetting_to_name_it():
     load().update(new("week-1", {"yellow": 3}))
-    assert codes_of(load().update, new("week-2", {"cyan": 3})) == ["update-would-lose-photos"]
+    assert codes_of(load().update, new("week-2", {"cyan": 3})) == ["update-would-be-undone"]
     assert codes_of(load().update, "week-2", "output") == ["update-over-model"]
+    load().update(remove="red", output="fewer")
+    assert codes_of(load().update, remove="blue", output="fewer") == ["update-would-be-undone"]
 
 
 @pytest.mark.any_stack
