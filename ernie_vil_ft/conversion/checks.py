@@ -126,7 +126,7 @@ def warn_of_gaps(
         elif split == "valid":
             diagnostics.warning(
                 "no-valid-split-made",
-                "There is no valid split, so training cannot show whether the model got better. "
+                "There is no valid split, so a run with steps cannot show whether the model got better. "
                 "Pass --valid-fraction 0.1 to hold one out of train.",
             )
     if len(trained) == 1:

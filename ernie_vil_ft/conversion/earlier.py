@@ -117,7 +117,7 @@ def warn_of_seen_pictures(rows: Sequence[Staged], earlier: EarlierDataset, diagn
             diagnostics.warning(
                 "held-out-seen-before",
                 "{split} now holds {count} that the earlier dataset had in train: {paths}. Earlier models have seen "
-                "them, so their scores on {split} would be too high. Train again, or evaluate on new photos.",
+                "them, so they count in no score of those models.",
                 split=split,
                 count=counted(len(moved), "image"),
                 paths=some(moved, limit=3),
