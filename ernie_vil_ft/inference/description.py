@@ -45,6 +45,11 @@ class ModelDescription:
         return self.files if isinstance(self.files, ExportFolder) else None
 
     @property
+    def encodes_text(self) -> bool:
+        """False for an export of the image tower alone."""
+        return self.export is None or "text" in self.export.towers
+
+    @property
     def was_tuned(self) -> bool:
         """Whether it may have met the user's images. An export of a stock model has no classes and no trust file."""
         return self.record is not None or bool(self.classes) or self.trust is not None
