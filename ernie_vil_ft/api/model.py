@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterable, Sequence
 from typing import cast
 
@@ -14,13 +15,14 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.paths import PathLike, Tabular, names_of, optional_path, path_of, paths_of
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.formats.index_file import Among
+from ernie_vil_ft.formats.index_table import IndexTable
 from ernie_vil_ft.formats.results.export import ExportResult
 from ernie_vil_ft.formats.results.index import EmbedResult, SearchManyResult, SearchResult
 from ernie_vil_ft.formats.results.predictions import PredictResult
 from ernie_vil_ft.formats.results.scores import EvaluationResult
 from ernie_vil_ft.formats.results.training import UpdateResult
-from ernie_vil_ft.index.model_match import model_for_index, require_model_of
-from ernie_vil_ft.index.reader import LoadedIndex
+from ernie_vil_ft.index.model_match import is_model_of, model_for_index, require_model_of
+from ernie_vil_ft.index.reader import open_table, stamp_of
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import Picture
 from ernie_vil_ft.jobs.encode import run_encode_images, run_encode_texts
@@ -127,6 +129,8 @@ class Model:
         output: PathLike = DEFAULT_INDEX,
         *,
         overwrite: bool = False,
+        prune: bool = False,
+        among: Among | None = None,
         image_column: str | None = None,
         image_dir: PathLike | None = None,
         encoding: str | None = None,
@@ -138,7 +142,12 @@ class Model:
         from ernie_vil_ft.jobs.embed import EmbedOptions, run_embed
 
         options = EmbedOptions(
-            overwrite=overwrite, image_column=image_column, image_dir=optional_path(image_dir), encoding=encoding
+            overwrite=overwrite,
+            prune=prune,
+            among=among,
+            image_column=image_column,
+            image_dir=optional_path(image_dir),
+            encoding=encoding,
         )
         sources = tables_in(paths) or paths_of(cast(Iterable[PathLike], paths))
         return plain(run_embed(self._model, sources, path_of(output), options))
@@ -163,22 +172,24 @@ class Model:
 
 
 class Index:
-    """An index in memory, as it was when it was opened, with its model. Safe to call from several threads."""
+    """An index with its model. Each call sees what `embed` last wrote. Safe to call from several threads."""
 
     def __init__(self, path: PathLike, model: Model | PathLike | None, device: str | None, observer: Observer) -> None:
-        self._index = LoadedIndex(path_of(path))
-        if isinstance(model, Model):
-            self._model = model._model
-        else:
-            name = None if model is None else os.fspath(model)
-            self._model = model_for_index(self._index.header, name, device, observer)
-        require_model_of(self._index.path, self._index.header, self._model)
+        self._path = path_of(path)
+        self._given_model = model
+        self._device = device
+        self._observer = observer
+        self._lock = threading.Lock()
+        self._stamp = stamp_of(self._path)
+        self._index = open_table(self._path)
+        self._model = self._model_of(self._index)
+        self._path = self._index.path
 
     def __repr__(self) -> str:
-        return f"Index({str(self._index.path)!r})"
+        return f"Index({str(self._path)!r})"
 
     def __len__(self) -> int:
-        return self._index.header.rows
+        return self._current()[1].header.rows
 
     def search(
         self,
@@ -186,18 +197,54 @@ class Index:
         top: int = 10,
         *,
         image: Picture | None = None,
-        like: int | None = None,
+        like: str | int | None = None,
         among: Among | None = None,
+        where: str | Sequence[str] = (),
+        group_by: str | None = None,
     ) -> SearchResult:
         """Return the `top` matches, as `ernie-ft search --json` prints them.
 
-        The query is a `text`, an `image` of any kind that `Model` takes, or, as `like`, the `row` of an earlier result.
-        `among` is "images" or "texts": by default images, if the index has any.
+        The query is a `text`, an `image` of any kind that `Model` takes, or, as `like`, the `key` of an earlier result.
+        `among` is "images" or "texts": by default images, if the index has any. `where` has filters on a catalog's
+        columns, such as "price<=10", and `group_by` names a column of whose values each gives one result.
         """
         require_no_picture_name(text)
         query = Query(text=text, image=image, row=like)
-        return plain(search_once(self._model, self._index, query, SearchOptions(top=top, among=among)))
+        return plain(search_once(*self._current(), query, _search_options(top, among, where, group_by)))
 
-    def search_many(self, texts: Iterable[str], top: int = 10, *, among: Among | None = None) -> SearchManyResult:
+    def search_many(
+        self,
+        texts: Iterable[str],
+        top: int = 10,
+        *,
+        among: Among | None = None,
+        where: str | Sequence[str] = (),
+        group_by: str | None = None,
+    ) -> SearchManyResult:
         """Return the `top` matches of each text, as `ernie-ft search --queries FILE --json` prints them."""
-        return plain(search_many(self._model, self._index, texts, SearchOptions(top=top, among=among)))
+        return plain(search_many(*self._current(), texts, _search_options(top, among, where, group_by)))
+
+    def _current(self) -> tuple[LoadedModel, IndexTable]:
+        with self._lock:
+            stamp = stamp_of(self._path)
+            if stamp != self._stamp:
+                index = open_table(self._path)
+                if not is_model_of(index.header, self._model):
+                    self._model = self._model_of(index)
+                self._index = index
+                self._stamp = stamp
+            return self._model, self._index
+
+    def _model_of(self, index: IndexTable) -> LoadedModel:
+        if isinstance(self._given_model, Model):
+            model = self._given_model._model
+        else:
+            name = None if self._given_model is None else os.fspath(self._given_model)
+            model = model_for_index(index.header, name, self._device, self._observer)
+        require_model_of(index.path, index.header, model)
+        return model
+
+
+def _search_options(top: int, among: Among | None, where: str | Sequence[str], group_by: str | None) -> SearchOptions:
+    filters = [where] if isinstance(where, str) else list(where or ())
+    return SearchOptions(top=top, among=among, where=filters, group_by=group_by)

@@ -122,6 +122,7 @@ def _with_wildcards_expanded(ctx: click.Context, param: click.Parameter, paths: 
 
 
 paths_argument = click.argument("paths", nargs=-1, type=PATH, required=True, callback=_with_wildcards_expanded)
+optional_paths_argument = click.argument("paths", nargs=-1, type=PATH, callback=_with_wildcards_expanded)
 
 
 def output_option(default: str, about: str) -> Callable[[Command], Command]:

@@ -12,8 +12,8 @@ from ernie_vil_ft.cli.options import (
     PATH,
     device_option,
     index_model_option,
+    optional_paths_argument,
     output_option,
-    paths_argument,
     precision_option,
 )
 from ernie_vil_ft.cli.terminal import Terminal, json_option, run_job
@@ -23,11 +23,13 @@ from ernie_vil_ft.settings.defaults import DEFAULT_INDEX
 
 
 @click.command()
-@paths_argument
+@optional_paths_argument
 @output_option(DEFAULT_INDEX, "The index: a folder, or a file that ends in .arrow.")
 @index_model_option
 @click.option("--overwrite", is_flag=True, help="Replace the index, with ./output as the model unless one is named.")
-@click.option("--image-column", help="Index the pictures that this column of a table names, and not its texts.")
+@click.option("--prune", is_flag=True, help="Also remove the rows whose files cannot be reached. Needs no PATHS.")
+@click.option("--among", type=click.Choice(["images", "texts"]), help="What to index of a table: its images, if any.")
+@click.option("--image-column", help="The column of a table that names its pictures: found if left out.")
 @click.option("--image-dir", type=PATH, help="Where those pictures are: beside the table if left out.")
 @click.option("--encoding", help="The encoding of text files and tables, such as big5: found if left out.")
 @click.option("--image-features", type=PATH, help="Also write upstream's feature file of the images.")
@@ -73,6 +75,8 @@ def embed(
 @click.option("--index", type=PATH, default=DEFAULT_INDEX, show_default=True, help="What embed wrote.")
 @click.option("--top", default=10, show_default=True, help="Matches to show.")
 @click.option("--among", type=click.Choice(["images", "texts"]), help="Left out: images, if the index has any.")
+@click.option("--where", multiple=True, help="Keep the rows of a catalog that pass, as in 'price<=10'. Repeatable.")
+@click.option("--group-by", metavar="COLUMN", help="Give only the best row for each value of this column.")
 @click.option("--html", type=PATH, help="Write a page of thumbnails to this file.")
 @click.option("--csv", type=PATH, help="Write a row for each match to this file.")
 @click.option("--encoding", help="The encoding of --queries, such as big5: found if left out.")

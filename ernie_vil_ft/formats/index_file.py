@@ -1,17 +1,21 @@
-"""An index: one Arrow file of vectors, which knows its model. docs/formats.md describes it."""
+"""An index's Arrow file. docs/formats.md describes it.
+
+In version 3 it is a header, which names a model and a version of the table beside it. Before, it held the rows too.
+"""
 
 from __future__ import annotations
 
+import base64
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, message
@@ -19,16 +23,17 @@ from ernie_vil_ft.core.names import EntryKind
 from ernie_vil_ft.core.text import shell_command
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.files.json_files import require_known_version
-from ernie_vil_ft.files.names import readable_name
+from ernie_vil_ft.files.outputs import writing_file
 
 FORMAT = "ernie-ft-index"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "index.arrow"
 # The two parts of an index. Videos count as images.
 Among = Literal["images", "texts"]
 
 _HEADER_KEY = b"ernie_ft"
 _HEADER_WITHIN = 4096
+_PACKED = "<f2"
 _READ_ERRORS = (OSError, pa.ArrowException, ValueError, KeyError, TypeError)
 
 
@@ -36,7 +41,8 @@ class Entry(NamedTuple):
     """An image, a video or a text.
 
     `stamp` tells without reading that a file is unchanged, and `digest` tells by content. A picture that a table
-    lists has the table's path in `table`, and the row's other cells in `fields`, as a JSON object.
+    lists has the table's path in `table`, and the row's other cells in `fields`, as a JSON object. `root` is the folder
+    that was indexed, and `mount` where its drive was mounted. An entry gets its `key` and `row` as it is stored.
     """
 
     path: str
@@ -48,6 +54,20 @@ class Entry(NamedTuple):
     digest: str = ""
     table: str | None = None
     fields: str | None = None
+    root: str | None = None
+    mount: str | None = None
+    key: str = ""
+    row: int = -1
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        """The other cells of its row in a table."""
+        return json.loads(self.fields) if self.fields else {}
+
+    @property
+    def is_in_table(self) -> bool:
+        """Whether it is a picture that a table holds, and so has no file."""
+        return bool(self.table) and not self.stamp
 
     @property
     def is_text(self) -> bool:
@@ -61,24 +81,66 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Approximation:
+    """The `partitions` that were made of so many `rows`, and how to search them. No `probes` means exact search.
+
+    `recall` was measured when the index had had `changes`, at `table_version`.
+    """
+
+    partitions: int
+    rows: int
+    probes: int = 0
+    refine_factor: int = 1
+    # Distance favours loose partitions, whose centres are short. A longer query undoes that, until it is clipped.
+    query_length: int = 1
+    recall: float = 1.0
+    changes: int = 0
+    table_version: int = 0
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The scores below which no picture matches a query, or None where that cannot be told. Fitted at `changes`.
+
+    A text's score also compares it with `real_texts` and `unrelated_texts`, which are packed vectors.
+    """
+
+    text: float | None = None
+    picture: float | None = None
+    changes: int = 0
+    real_texts: str = field(default="", repr=False)
+    unrelated_texts: str = field(default="", repr=False)
+
+    @cached_property
+    def references(self) -> list[Vectors]:
+        """The numbers of `real_texts` and `unrelated_texts`, each in one row."""
+        packs = (self.real_texts, self.unrelated_texts)
+        return [np.frombuffer(base64.b64decode(pack), _PACKED).astype(np.float32) for pack in packs]
+
+
+def packed(vectors: Vectors) -> str:
+    """Vectors as a header holds them."""
+    return base64.b64encode(vectors.astype(_PACKED).tobytes()).decode()
+
+
+@dataclass(frozen=True)
 class Header:
-    """What made the vectors, their `width`, and how many there are."""
+    """What made the vectors, their `width`, and how many there are. Versions 1 and 2 end at `precision`."""
 
     model: str
     model_fingerprint: str
     width: int
     rows: int
     precision: str = "float32"
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Consecutive rows of an index, from row `start`. `columns` has all but the vectors, in memory of its own."""
-
-    start: int
-    columns: pa.RecordBatch
-    vectors: Vectors
-    is_text: NDArray[np.bool_]
+    table_version: int | None = None
+    texts: int = 0
+    next_row: int = 0
+    # How many rows have ever been added, replaced or removed.
+    changes: int = 0
+    # For each column of a catalog, how many cells are a "number", a "text" and "blank".
+    columns: dict[str, dict[str, int]] = field(default_factory=dict)
+    approximation: Approximation | None = None
+    thresholds: Thresholds | None = None
 
 
 def index_path(named: Path) -> Path:
@@ -89,30 +151,11 @@ def index_path(named: Path) -> Path:
     return named / FILE_NAME
 
 
-def write_index(path: Path, header: Header, chunks: Iterable[tuple[Sequence[Entry], Vectors]]) -> None:
-    """Write entries with their vectors, a chunk at a time."""
-    schema = _schema(header)
-    with path.open("wb") as file, pa.ipc.new_stream(file, schema) as writer:
-        for entries, vectors in chunks:
-            paths, *other_columns = zip(*entries)
-            readable_paths = [readable_name(name) for name in paths]
-            raw_paths = [_raw_path(name, readable) for name, readable in zip(paths, readable_paths)]
-            embeddings = pa.FixedSizeListArray.from_arrays(pa.array(vectors.ravel()), header.width)
-            writer.write_batch(pa.record_batch([readable_paths, *other_columns, raw_paths, embeddings], schema=schema))
-
-
-def _schema(header: Header) -> pa.Schema:
-    types = dict.fromkeys(Entry._fields, pa.string())
-    types.update(line=pa.int64(), path_bytes=pa.binary(), embedding=pa.list_(pa.float32(), header.width))
+def write_header(path: Path, header: Header) -> None:
+    """Publish the version of the table that `header` names, in one step."""
     described = json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(header)})
-    return pa.schema(types.items(), metadata={_HEADER_KEY: described})
-
-
-def _raw_path(name: str, readable: str) -> bytes | None:
-    """Arrow's text is Unicode, which a file name need not be."""
-    if name == readable:
-        return None
-    return os.fsencode(name)
+    with writing_file(path, "-o") as draft, draft.open("wb") as file:
+        pa.ipc.new_stream(file, pa.schema([], metadata={_HEADER_KEY: described})).close()
 
 
 def is_index(path: Path) -> bool:
@@ -154,26 +197,21 @@ def read_header(path: Path) -> Header:
     except InputError:
         raise
     except _READ_ERRORS as error:
-        raise _damaged(path, str(error)) from error
+        raise damaged_index(path, str(error)) from error
 
 
 def _header_in(schema: pa.Schema, path: Path) -> Header:
     described = json.loads(schema.metadata[_HEADER_KEY])
-    require_known_version(path, described["format_version"], FORMAT_VERSION)
-    return Header(
-        model=described["model"],
-        model_fingerprint=described["model_fingerprint"],
-        width=described["width"],
-        rows=described["rows"],
-        precision=described.get("precision", "float32"),
-    )
+    require_known_version(path, described.pop("format_version"), FORMAT_VERSION)
+    del described["format"]
+    for name, part in (("approximation", Approximation), ("thresholds", Thresholds)):
+        if described.get(name):
+            described[name] = part(**described[name])
+    return Header(**described)
 
 
-def read_chunks(path: Path, header: Header) -> Iterator[Chunk]:
-    """Read and check the rows of the index that `header` was read from.
-
-    The file is read and not mapped, so that memory stays flat and Windows lets it be replaced.
-    """
+def read_chunks(path: Path, header: Header) -> Iterator[tuple[pa.RecordBatch, Vectors]]:
+    """Read and check the rows of an index of version 1 or 2: the other columns of each chunk, and its vectors."""
     rows = 0
     try:
         with path.open("rb") as file:
@@ -186,34 +224,23 @@ def read_chunks(path: Path, header: Header) -> Iterator[Chunk]:
                     path=path,
                 )
             for batch in stream:
-                chunk = _chunk_of(batch, rows, header.width)
-                if not np.allclose(np.einsum("ij,ij->i", chunk.vectors, chunk.vectors), 1, atol=1e-3):
-                    raise _damaged(path, message("index-vector-lengths", "some vectors do not have length 1"))
+                batch.validate(full=True)
+                vectors = batch["embedding"].flatten().to_numpy().reshape(-1, header.width)
+                if not np.allclose(np.einsum("ij,ij->i", vectors, vectors), 1, atol=1e-3):
+                    raise damaged_index(path, message("index-vector-lengths", "some vectors do not have length 1"))
                 rows += batch.num_rows
-                yield chunk
+                yield batch.drop_columns("embedding"), vectors
     except InputError:
         raise
     except _READ_ERRORS as error:
-        raise _damaged(path, str(error)) from error
+        raise damaged_index(path, str(error)) from error
     if rows != header.rows:
         cause = message("index-rows-missing", "it has {found:,} of its {rows:,} rows", found=rows, rows=header.rows)
-        raise _damaged(path, cause)
+        raise damaged_index(path, cause)
 
 
-def _chunk_of(batch: pa.RecordBatch, start: int, width: int) -> Chunk:
-    batch.validate(full=True)
-    names = [name for name in batch.schema.names if name != "embedding"]
-    return Chunk(
-        start=start,
-        # A selection would share one buffer with the vectors, and keep them in memory. `take` copies.
-        columns=batch.select(names).take(pa.array(np.arange(batch.num_rows))),
-        vectors=batch["embedding"].flatten().to_numpy().reshape(-1, width),
-        is_text=batch["text"].is_valid().to_numpy(zero_copy_only=False),
-    )
-
-
-def entries_of(columns: pa.RecordBatch) -> list[Entry]:
-    """The entries in a chunk's columns, or in a slice of them. Version 1 lacks `table` and `fields`."""
+def entries_of(columns: pa.RecordBatch | pa.Table) -> list[Entry]:
+    """The entries in stored columns. Those that an older version lacks keep their defaults."""
     entries = []
     for row in columns.to_pylist():
         if raw_path := row.pop("path_bytes"):
@@ -222,7 +249,8 @@ def entries_of(columns: pa.RecordBatch) -> list[Entry]:
     return entries
 
 
-def _damaged(path: Path, cause: str | Message) -> InputError:
+def damaged_index(path: Path, cause: str | Message) -> InputError:
+    """The error for an index that cannot be read."""
     return input_error(
         "index-damaged",
         "The index {path} is cut short or damaged: {cause}.",

@@ -49,14 +49,15 @@ def _cells(prediction: Prediction) -> list[str | float | None]:
 
 
 def write_matches(path: Path, queries: Sequence[QueryMatches]) -> None:
-    """Write a row for each match. A table's own columns follow ours, as `fields.NAME` where a name is taken."""
+    """Write a row for each match. A table's own columns come before the last, as `fields.NAME` if one is taken."""
     field_names: dict[str, None] = {}
     for query in queries:
         for match in query["results"]:
             field_names.update(dict.fromkeys(match.get("fields", {})))
     header = list(_COLUMNS)
     for name in field_names:
-        header.append(f"fields.{name}" if name in _COLUMNS else name)
+        header.append(f"fields.{name}" if name in (*_COLUMNS, "no_match") else name)
+    header.append("no_match")
     with writing_file(path, "--csv") as draft:
         write_csv(draft, header, _rows(queries, list(field_names)))
 
@@ -67,7 +68,8 @@ def _rows(queries: Sequence[QueryMatches], field_names: Sequence[str]) -> Iterat
             fields = match.get("fields", {})
             score = round(match["score"], 6)
             cells = [_cell(fields.get(name)) for name in field_names]
-            yield [query["id"], query["query"], rank, score, match["path"], match["id"], match.get("text"), *cells]
+            ours = (query["id"], query["query"], rank, score, match["path"], match["id"], match.get("text"))
+            yield [*ours, *cells, query["no_match"]]
 
 
 def _cell(value: object) -> str | float | None:

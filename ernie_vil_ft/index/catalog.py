@@ -23,7 +23,6 @@ from ernie_vil_ft.tables.columns import check_chosen, media_columns
 from ernie_vil_ft.tables.media_cells import embedded_bytes, embedded_id, is_embedded, media_in, written_path
 from ernie_vil_ft.tables.media_paths import MediaPaths
 from ernie_vil_ft.tables.table import Table, TableRow
-from ernie_vil_ft.tables.table_files import open_tables
 from ernie_vil_ft.tables.workbooks import require_no_pasted_pictures
 
 MAX_FIELD_CHARACTERS = 100_000
@@ -39,14 +38,6 @@ class Catalog:
     stored: dict[str, Media] = field(default_factory=dict)
 
 
-def read_catalog(
-    path: Path, image_column: str, image_dir: Path | None, encoding: str | None, diagnostics: Diagnostics
-) -> Catalog:
-    """Read the table at `path`. Raises InputError if none of its pictures is there."""
-    tables = open_tables(path, {"image": [image_column]}, encoding, diagnostics)
-    return catalog_of(tables, path, readable_name(os.path.abspath(path)), image_column, image_dir, diagnostics)
-
-
 def catalog_of(
     tables: Sequence[Table],
     path: Path,
@@ -55,10 +46,11 @@ def catalog_of(
     image_dir: Path | None,
     diagnostics: Diagnostics,
 ) -> Catalog:
-    """Read the open tables of `path`, which the index knows by `name`."""
+    """Read the open tables of `path`, which the index knows by `name`. Raises InputError if no picture is there."""
     chosen = {"image": [image_column]} if image_column else {}
     catalog = Catalog(name)
     media_paths = MediaPaths(path.parent, image_dir, path.parent)
+    roots = [os.path.join(os.path.abspath(folder), "") for folder in (image_dir, path.parent) if folder]
     missing = []
     column = image_column or "image"
     for table in tables:
@@ -75,7 +67,7 @@ def catalog_of(
                     _, file = media_paths.find(written_path(media))
                     if not os.path.lexists(file):
                         missing.append(written_path(media))
-                    catalog.entries.append(_entry(file, catalog.name, row.number, fields))
+                    catalog.entries.append(_entry(file, catalog.name, row.number, fields, roots))
             except BadRow as fault:
                 catalog.skipped.append(skipped_row(path, row, fault.reason))
 
@@ -143,9 +135,12 @@ def _other_cells(row: TableRow, column: str) -> str:
     return text
 
 
-def _entry(file: Path, table: str, line: int, fields: str) -> Entry:
+def _entry(file: Path, table: str, line: int, fields: str, roots: Sequence[str]) -> Entry:
+    path = os.path.abspath(file)
+    root = next(filter(path.startswith, roots), os.path.dirname(path))
     return Entry(
-        path=os.path.abspath(file),
+        path=path,
+        root=readable_name(os.path.normpath(root)),
         kind="video" if is_video_name(file.name) else "image",
         id=readable_name(file.stem),
         line=line,

@@ -1,11 +1,13 @@
-"""From the paths that `embed` is given to entries with digests, and how those join an index's earlier entries."""
+"""From the paths that `embed` is given to entries with digests."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import get_args
 
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import Message, message
@@ -14,9 +16,9 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.parallel import map_ahead
 from ernie_vil_ft.data.upstream_gallery import stored_images
 from ernie_vil_ft.files.names import readable_name
-from ernie_vil_ft.formats.index_file import Entry
+from ernie_vil_ft.formats.index_file import Among, Entry
 from ernie_vil_ft.formats.results.common import SkippedFile
-from ernie_vil_ft.index.catalog import catalog_of, read_catalog
+from ernie_vil_ft.index.catalog import catalog_of
 from ernie_vil_ft.index.digests import digest_of, with_digest
 from ernie_vil_ft.index.text_rows import is_table, read_text_file
 from ernie_vil_ft.inference.pictures import find_inputs
@@ -24,7 +26,9 @@ from ernie_vil_ft.inference.reader import Media
 from ernie_vil_ft.media.kinds import kind_of
 from ernie_vil_ft.media.unreadable import UnreadableMedia
 from ernie_vil_ft.system.hardware import available_cores
+from ernie_vil_ft.tables.columns import media_columns
 from ernie_vil_ft.tables.in_memory import TablesInMemory
+from ernie_vil_ft.tables.table_files import open_tables
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class TableOptions:
     image_column: str | None = None
     image_dir: Path | None = None
     encoding: str | None = None
+    among: Among | None = None
 
 
 @dataclass
@@ -41,11 +46,13 @@ class Listing:
     """What some paths hold now.
 
     `files`, `folders` and `tables` are what was looked at, as absolute paths: the last are those read for their
-    pictures. `stored` fetches, by digest, the pictures that lie inside Arrow files and tables.
+    pictures. `stored` fetches, by digest, the pictures that lie inside Arrow files and tables. `unread` has the
+    entries whose files could not be opened.
     """
 
     entries: list[Entry] = field(default_factory=list)
     skipped: list[SkippedFile] = field(default_factory=list)
+    unread: list[Entry] = field(default_factory=list)
     files: set[str] = field(default_factory=set)
     folders: tuple[str, ...] = ()
     tables: set[str] = field(default_factory=set)
@@ -71,12 +78,7 @@ def list_entries(paths: Sequence[Path] | TablesInMemory, options: TableOptions, 
     _check_table_options(list(files.values()), options, diagnostics)
     for absolute, path in files.items():
         with diagnostics.collecting():
-            if options.image_column and is_table(path):
-                catalog = read_catalog(path, options.image_column, options.image_dir, options.encoding, diagnostics)
-                listing.tables.add(catalog.name)
-                listing.entries += catalog.entries
-                listing.skipped += catalog.skipped
-                listing.stored.update(catalog.stored)
+            if is_table(path) and options.among != "texts" and _add_catalog(path, options, listing, diagnostics):
                 continue
             listing.files.add(absolute)
             if is_table(path) or path.suffix.lower() == ".txt":
@@ -85,7 +87,9 @@ def list_entries(paths: Sequence[Path] | TablesInMemory, options: TableOptions, 
                 _add_stored_images(path, listing)
             else:
                 kind: MediaKind = "video" if kind_of(path) == "video" else "image"
-                listing.entries.append(Entry(absolute, kind, readable_name(path.stem)))
+                root = min(filter(absolute.startswith, listing.folders), key=len, default=os.path.dirname(absolute))
+                root = readable_name(os.path.normpath(root))
+                listing.entries.append(Entry(absolute, kind, readable_name(path.stem), root=root))
     return listing
 
 
@@ -97,31 +101,48 @@ def _list_in_memory(given: TablesInMemory, options: TableOptions, diagnostics: D
 
 
 def _check_table_options(files: Sequence[Path], options: TableOptions, diagnostics: Diagnostics) -> None:
-    if options.image_column and files and not any(map(is_table, files)):
+    if options.among not in (None, *get_args(Among)):
         diagnostics.error(
-            "image-column-without-table",
-            "--image-column is given, but none of the paths is a table.",
-            fix="name a CSV, TSV, JSON, xlsx or Parquet file, or leave the flag out.",
+            "among-unknown", "--among {among!r} is not a choice.", fix="use images or texts.", among=options.among
         )
-    if options.image_dir and not options.image_column:
-        diagnostics.error(
-            "image-dir-without-column",
-            "--image-dir is for the pictures that a table lists, and --image-column is not given.",
-            fix="add --image-column NAME. To index a folder, pass it as a path.",
-        )
+    for flag, value in (("--image-column", options.image_column), ("--image-dir", options.image_dir)):
+        if value and files and not any(map(is_table, files)):
+            diagnostics.error(
+                "image-column-without-table",
+                "{flag} is given, but none of the paths is a table.",
+                fix="name a CSV, TSV, JSON, xlsx or Parquet file, or leave the flag out.",
+                flag=flag,
+            )
+        elif value and options.among == "texts":
+            diagnostics.error(
+                "pictures-among-texts",
+                "{flag} is for a table's pictures, and --among texts indexes its texts.",
+                fix="leave out one of them.",
+                flag=flag,
+            )
+
+
+def _add_catalog(path: Path, options: TableOptions, listing: Listing, diagnostics: Diagnostics) -> bool:
+    """Add the pictures of a table. Returns False for one that has none, unless a flag asks for them."""
+    chosen = {"image": [options.image_column]} if options.image_column else {}
+    tables = open_tables(path, chosen, options.encoding, diagnostics)
+    if not (options.image_column or options.image_dir or options.among):
+        tables = [table for table in tables if media_columns(table.columns, {})]
+    if not tables:
+        return False
+    name = readable_name(os.path.abspath(path))
+    catalog = catalog_of(tables, path, name, options.image_column, options.image_dir, diagnostics)
+    listing.tables.add(name)
+    listing.entries += catalog.entries
+    listing.skipped += catalog.skipped
+    listing.stored.update(catalog.stored)
+    return True
 
 
 def _add_texts(path: Path, encoding: str | None, listing: Listing, diagnostics: Diagnostics) -> None:
     texts = read_text_file(path, encoding, diagnostics)
     listing.entries += texts.entries
     listing.skipped += texts.skipped
-    if texts.picture_column:
-        diagnostics.warning(
-            "table-pictures-not-indexed",
-            'Only the texts of {path} were indexed. To index its pictures, pass --image-column "{column}".',
-            path=path,
-            column=texts.picture_column,
-        )
 
 
 def _add_stored_images(path: Path, listing: Listing) -> None:
@@ -134,12 +155,13 @@ def _add_stored_images(path: Path, listing: Listing) -> None:
 
 def add_digests(listing: Listing, earlier: Mapping[str, Entry], observer: Observer) -> None:
     """Give each entry its digest, and move those that cannot be read to `skipped`. `earlier` is by path."""
+    mount_of = cache(_mount_of)
 
     def digest_or_reason(entry: Entry) -> Entry | Message:
         if entry.digest:
             return entry
         try:
-            return with_digest(entry, earlier.get(entry.path))
+            return with_digest(entry, earlier.get(entry.path))._replace(mount=mount_of(os.path.dirname(entry.path)))
         except UnreadableMedia as error:
             return error.reason
 
@@ -150,43 +172,13 @@ def add_digests(listing: Listing, earlier: Mapping[str, Entry], observer: Observ
             advance(1)
             if isinstance(result, Message):
                 listing.skipped.append(SkippedFile(path=entry.path, reason=result.text))
+                listing.unread.append(entry)
             else:
                 readable.append(result)
     listing.entries = readable
 
 
-def merge_entries(earlier: Sequence[Entry], listing: Listing) -> list[Entry]:
-    """The entries of the updated index: those of `listing`, and the earlier ones that it says nothing of.
-
-    A picture that a table lists has no second entry as a plain file.
-    """
-    files_now = {entry.path: entry for entry in listing.entries if entry.stamp}
-    listed_again = {(entry.table, entry.path) for entry in listing.entries if entry.table}
-    kept = []
-    for entry in earlier:
-        if entry.table in listing.tables or (entry.table, entry.path) in listed_again:
-            continue
-        if entry.path in files_now:
-            if entry.table:
-                now = files_now[entry.path]
-                kept.append(entry._replace(stamp=now.stamp, digest=now.digest))
-        elif entry.path not in listing.files and not _is_deleted(entry, listing):
-            kept.append(entry)
-    merged = kept + listing.entries
-    in_tables = {entry.path for entry in merged if entry.table}
-    return [entry for entry in merged if entry.table or entry.path not in in_tables]
-
-
-def count_removed(earlier: Iterable[Entry], merged: Iterable[Entry]) -> int:
-    """How many earlier entries have no successor. One whose content or cells changed has one."""
-    remaining = set(map(_identity, merged))
-    return sum(_identity(entry) not in remaining for entry in earlier)
-
-
-def _is_deleted(entry: Entry, listing: Listing) -> bool:
-    """Only within the named folders: a missing file elsewhere may be on a disk that is unplugged."""
-    return entry.path.startswith(listing.folders) and not os.path.exists(entry.path)
-
-
-def _identity(entry: Entry) -> tuple[str, str]:
-    return entry.path, entry.text or entry.id
+def _mount_of(folder: str) -> str | None:
+    real = Path(os.path.realpath(folder))
+    mount = next(filter(os.path.ismount, [real, *real.parents]), None)
+    return readable_name(str(mount)) if mount else None

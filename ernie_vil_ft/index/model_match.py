@@ -40,9 +40,14 @@ def _own_model(header: Header | None) -> str:
     return DEFAULT_OUTPUT
 
 
+def is_model_of(header: Header, model: LoadedModel) -> bool:
+    """Whether `model` made the index, or is an export or an update of the model that did."""
+    return header.model_fingerprint in (model.fingerprint(), *model.description.updated_from)
+
+
 def require_model_of(path: Path, header: Header, model: LoadedModel) -> None:
-    """Raise InputError unless `model` made the index at `path`, or is an export or an update of the model that did."""
-    if header.model_fingerprint in (model.fingerprint(), *model.description.updated_from):
+    """Raise InputError unless `model` can be used with the index at `path`."""
+    if is_model_of(header, model):
         return
     rebuild = shell_command("ernie-ft", "embed", "PATH", "-o", path, "--model", model.name, "--overwrite")
     if model.description.lasting_name == header.model:

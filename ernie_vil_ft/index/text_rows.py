@@ -13,18 +13,17 @@ from ernie_vil_ft.formats.index_file import Entry
 from ernie_vil_ft.formats.results.common import SkippedFile
 from ernie_vil_ft.index.digests import digest_of_text
 from ernie_vil_ft.tables.cells import BadRow, captions_in, cell_text
-from ernie_vil_ft.tables.columns import caption_columns, media_columns, text_id_columns
+from ernie_vil_ft.tables.columns import caption_columns, text_id_columns
 from ernie_vil_ft.tables.table import Table, TableRow, line_place
 from ernie_vil_ft.tables.table_files import TABLE_SUFFIXES, open_tables
 
 
 @dataclass
 class TextFile:
-    """An entry for each text, and the rows that have none. `picture_column` is one that seems to name pictures."""
+    """An entry for each text, and the rows that have none."""
 
     entries: list[Entry] = field(default_factory=list)
     skipped: list[SkippedFile] = field(default_factory=list)
-    picture_column: str | None = None
 
 
 def is_table(path: Path) -> bool:
@@ -43,7 +42,6 @@ def read_text_file(path: Path, encoding: str | None, diagnostics: Diagnostics) -
         columns = caption_columns(table.columns)
         if table.columns and not columns:
             raise _no_text_column(table)
-        found.picture_column = next(iter(media_columns(table.columns, {})), found.picture_column)
         for row in table.rows:
             try:
                 found.entries += _entries_in(row, columns, os.path.abspath(path))
@@ -86,18 +84,12 @@ def _entries_in(row: TableRow, columns: list[str], path: str) -> list[Entry]:
 
 
 def _no_text_column(table: Table) -> InputError:
-    fix = message("fix-name-text-column", "call it text, or pass a .txt file of one text a line.")
-    if pictures := media_columns(table.columns, {}):
-        fix = message(
-            "fix-index-table-pictures",
-            'to index its pictures, pass embed --image-column "{column}". For texts, call their column text.',
-            column=pictures[0],
-        )
     return input_error(
         "no-text-column",
         "{table} has no column of texts.",
         detail="Its columns are: {columns}.",
-        fix=fix,
+        fix="call it text, or pass a .txt file of one text a line. If a column names pictures, embed takes it as "
+        "--image-column.",
         table=table.name,
         columns=some(table.columns, 15),
     )

@@ -27,6 +27,7 @@ class EmbedOptions(TableOptions):
     """The flags of `embed`."""
 
     overwrite: bool = False
+    prune: bool = False
     image_features: Path | None = None
     text_features: Path | None = None
 
@@ -51,7 +52,11 @@ def run_embed(
     """Add what `paths` hold to the index at `output`, and remove what is gone from them."""
     diagnostics = Diagnostics()
     path = index_path(output)
-    listing = list_entries(paths, options, diagnostics)
+    if options.prune and not paths and not options.overwrite:
+        read_header(path)
+        listing = Listing()
+    else:
+        listing = list_entries(paths, options, diagnostics)
     with diagnostics.collecting():
         require_writable_folder(path.parent, "-o")
         check_index(path, model, options.overwrite)
@@ -60,7 +65,7 @@ def run_embed(
     diagnostics.raise_problems()
     diagnostics.report_warnings(model.observer.warn)
 
-    return update_index(path, model, listing, feature_files, options.overwrite, diagnostics)
+    return update_index(path, model, listing, feature_files, options.overwrite, options.prune, diagnostics)
 
 
 def _feature_files(options: EmbedOptions) -> list[FeatureFile]:

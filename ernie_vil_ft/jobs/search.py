@@ -6,20 +6,21 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.files.outputs import require_output_file
 from ernie_vil_ft.formats.index_file import Among
+from ernie_vil_ft.formats.index_table import IndexTable
 from ernie_vil_ft.formats.result_tables import write_matches
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.index import QueryMatches, SearchManyResult, SearchResult
 from ernie_vil_ft.index.model_match import model_for_index, require_model_of
 from ernie_vil_ft.index.previews import page_previews
-from ernie_vil_ft.index.reader import IndexReader, LoadedIndex
-from ernie_vil_ft.index.searching import encode_picture_query, encode_text_queries, find_hits, matches_of
+from ernie_vil_ft.index.reader import find_row, open_table, shown_path
+from ernie_vil_ft.index.searching import Search, encode_picture_query, encode_text_queries, matches_of
 from ernie_vil_ft.index.text_rows import read_text_file
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.pictures import Picture, PictureSource, check_top, picture_source
@@ -28,13 +29,21 @@ from ernie_vil_ft.jobs.encode import list_texts
 from ernie_vil_ft.media.kinds import IMAGE_SUFFIXES, VIDEO_SUFFIXES, kind_of
 from ernie_vil_ft.report.pages import write_page
 
+MAX_FILTERS = 64
+
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """What to return, and the files to write it to. `encoding` is that of a file of queries."""
+    """What to return, and the files to write it to. `encoding` is that of a file of queries.
+
+    With `relative_paths`, a result tells nothing of where the files are.
+    """
 
     top: int = 10
     among: Among | None = None
+    where: Sequence[str] = ()
+    group_by: str | None = None
+    relative_paths: bool = False
     html: Path | None = None
     csv: Path | None = None
     encoding: str | None = None
@@ -42,11 +51,11 @@ class SearchOptions:
 
 @dataclass(frozen=True)
 class Query:
-    """One of a text, a picture, a row of a loaded index, and a file of texts."""
+    """One of a text, a picture, the key or number of a row, and a file of texts."""
 
     text: str | None = None
     image: Picture | None = None
-    row: int | None = None
+    row: str | int | None = None
     file: Path | None = None
 
 
@@ -59,7 +68,7 @@ def run_search(
     _check(query, options, diagnostics)
     inputs = [path for path in (query.image, query.file) if isinstance(path, Path)]
     with diagnostics.collecting():
-        reader = IndexReader(index)
+        reader = open_table(index)
         inputs.append(reader.path)
         loaded = model_for_index(reader.header, model, device, observer)
     for flag, path in (("--html", options.html), ("--csv", options.csv)):
@@ -108,40 +117,47 @@ def _has_media_suffix(text: str) -> bool:
     return suffix in IMAGE_SUFFIXES or suffix in VIDEO_SUFFIXES
 
 
-def search_once(model: LoadedModel, index: IndexReader, query: Query, options: SearchOptions) -> SearchResult:
+def search_once(model: LoadedModel, index: IndexTable, query: Query, options: SearchOptions) -> SearchResult:
     """Search an open index, which `model` must have made, by a text, a picture or one of its rows."""
     diagnostics = Diagnostics()
     picture = _check(query, options, diagnostics)
     diagnostics.raise_problems()
 
+    search = _search_of(model, index, options)
     name = query.text
+    kind: Literal["text", "picture"] = "picture"
     if query.text is not None:
-        vectors = encode_text_queries(model, [query.text], diagnostics)
+        (vector,) = encode_text_queries(model, [query.text], diagnostics)
+        kind = "text"
     elif picture is not None:
-        vectors = encode_picture_query(model, index, picture, diagnostics)
+        (vector,) = encode_picture_query(model, index, picture, diagnostics)
         ((name, _),) = with_names([picture])
     else:
-        assert isinstance(index, LoadedIndex) and query.row is not None
-        vectors = index.vector(query.row)[None]
-        entry = index.entry(query.row)
-        name = entry.text or entry.path
+        assert query.row is not None
+        entry, vector = find_row(index, query.row)
+        name = entry.text or shown_path(entry, options.relative_paths)
+        kind = "text" if entry.is_text else "picture"
 
-    (hits,) = find_hits(model, index, vectors, options.top, options.among)
-    (matches,) = matches_of([hits], diagnostics)
+    hits, no_match = search.find(vector, kind, query.text or "")
+    (matches,) = matches_of([hits], options.relative_paths, diagnostics)
     diagnostics.report_warnings(model.observer.warn)
     if options.html:
-        previews = page_previews([hit.entry() for hit in hits])
+        previews = page_previews([hit.entry for hit in hits])
         cards = [{**match, **preview} for match, preview in zip(matches, previews)]
-        write_page(options.html, "--html", "search.html", query=name, results=cards)
+        write_page(options.html, "--html", "search.html", query=name, no_match=no_match, results=cards)
     if options.csv:
-        write_matches(options.csv, [QueryMatches(id="1", query=str(name), results=matches)])
-    return {"query": name, "results": matches, **warned(diagnostics.warnings)}
+        write_matches(options.csv, [QueryMatches(id="1", query=str(name), no_match=no_match, results=matches)])
+    return {"query": name, "no_match": no_match, "results": matches, **warned(diagnostics.warnings)}
+
+
+def _search_of(model: LoadedModel, index: IndexTable, options: SearchOptions) -> Search:
+    return Search(model, index, options.top, options.among, options.where, options.group_by)
 
 
 def search_many(
-    model: LoadedModel, index: IndexReader, texts: Iterable[str], options: SearchOptions
+    model: LoadedModel, index: IndexTable, texts: Iterable[str], options: SearchOptions
 ) -> SearchManyResult:
-    """Search an open index by each of several texts, in one pass over it."""
+    """Search an open index by each of several texts."""
     diagnostics = Diagnostics()
     listed = list_texts(texts, diagnostics)
     for position, text in enumerate(listed):
@@ -153,7 +169,7 @@ def search_many(
     return _search_texts(model, index, ids, listed, options, diagnostics)
 
 
-def _search_file(model: LoadedModel, index: IndexReader, path: Path, options: SearchOptions) -> SearchManyResult:
+def _search_file(model: LoadedModel, index: IndexTable, path: Path, options: SearchOptions) -> SearchManyResult:
     diagnostics = Diagnostics()
     file = read_text_file(path, options.encoding, diagnostics)
     ids = [entry.id for entry in file.entries]
@@ -167,17 +183,20 @@ def _search_file(model: LoadedModel, index: IndexReader, path: Path, options: Se
 
 def _search_texts(
     model: LoadedModel,
-    index: IndexReader,
+    index: IndexTable,
     ids: Sequence[str],
     texts: Sequence[str],
     options: SearchOptions,
     diagnostics: Diagnostics,
 ) -> SearchManyResult:
+    search = _search_of(model, index, options)
     queries = []
     if texts:
-        hits = find_hits(model, index, encode_text_queries(model, texts, diagnostics), options.top, options.among)
-        for query_id, text, matches in zip(ids, texts, matches_of(hits, diagnostics)):
-            queries.append(QueryMatches(id=query_id, query=text, results=matches))
+        vectors = encode_text_queries(model, texts, diagnostics)
+        found = [search.find(vector, "text", text) for vector, text in zip(vectors, texts)]
+        all_matches = matches_of([hits for hits, _ in found], options.relative_paths, diagnostics)
+        for query_id, text, (_, no_match), matches in zip(ids, texts, found, all_matches):
+            queries.append(QueryMatches(id=query_id, query=text, no_match=no_match, results=matches))
     diagnostics.report_warnings(model.observer.warn)
     return {"queries": queries, "skipped": [], **warned(diagnostics.warnings)}
 
@@ -231,6 +250,21 @@ def _checked_picture(image: Picture, diagnostics: Diagnostics) -> PictureSource:
 
 def _check_options(options: SearchOptions, diagnostics: Diagnostics) -> None:
     check_top(options.top, diagnostics)
+    names = [*options.where, "" if options.group_by is None else options.group_by]
+    if not all(isinstance(name, str) for name in names):
+        diagnostics.error(
+            "filter-of-wrong-type",
+            "A filter or the column to group by is not a text.",
+            fix='pass them as in where=["price<=10"], group_by="sku".',
+        )
+    if len(options.where) > MAX_FILTERS:
+        diagnostics.error(
+            "too-many-filters",
+            "There are {count:,} filters, and the limit is {limit}.",
+            fix="pass fewer.",
+            count=len(options.where),
+            limit=MAX_FILTERS,
+        )
     if options.among not in (None, *get_args(Among)):
         diagnostics.error(
             "among-unknown", "--among {among!r} is not a choice.", fix="use images or texts.", among=options.among

@@ -71,10 +71,11 @@ def test_threads_get_their_own_answers(index):
         assert list(pool.map(lambda query: index.search(**query), queries * 8)) == expected * 8
 
 
-def test_the_file_is_read_only_once(folder):
+def test_an_open_index_sees_an_update(folder):
     copied = open_index(shutil.copytree(folder, "copy"))
-    shutil.rmtree("copy")
-    assert len(copied.search("太阳", top=999)["results"]) == len(copied)
+    before = len(copied)
+    command("embed", SAMPLE_DATA / "房子" / "01.png", "-o", "copy")
+    assert len(copied.search("太阳", top=999)["results"]) == len(copied) == before + 1
 
 
 def test_a_loaded_model_is_shared_and_another_is_refused(folder, index, trained, stranger):

@@ -36,10 +36,13 @@ def test_models_and_exports_version_1(name):
     assert (best["path"], best["score"]) == ("exif6.png", pytest.approx(0.6527442, abs=1e-5))
 
 
-def test_index_version_1_is_added_to():
+def test_index_version_1_is_updated():
     shutil.copytree(FORMATS / "index-v1", "index")
     result = command("embed", INPUTS / "images" / "exif6.png", "--model", FORMATS / "model-v1")
-    assert (result["rows"], result["encoded"]) == (4, 0)
+    # The sample's picture is not at its stored path, so this is where it has moved.
+    assert (result["rows"], result["encoded"]) == (3, 0)
+    best = command("search", "蓝", "--model", FORMATS / "model-v1")["results"][0]
+    assert best["path"] == str(INPUTS / "images" / "exif6.png")
 
 
 def test_the_report_of_a_version_1_run_is_rebuilt():

@@ -9,7 +9,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from support import SAMPLE_DATA, command, command_refused, warned, write_json_lines, write_text
+from support import SAMPLE_DATA, command, command_refused, write_json_lines, write_text
 
 CATALOG = "image,sku,caption\nsun.png,007,太阳\nfish.png,=1+1,小鱼\nfish.png,B2,另一条小鱼\n"
 
@@ -41,6 +41,7 @@ def test_a_match_has_the_other_cells_of_its_row():
         "path": os.path.abspath("shop/images/sun.png"),
         "kind": "image",
         "id": "sun",
+        "key": matches()[0]["key"],
         "row": 0,
         "score": pytest.approx(1),
         "table": os.path.abspath("shop/catalog.csv"),
@@ -49,21 +50,26 @@ def test_a_match_has_the_other_cells_of_its_row():
     }
 
 
-def test_without_the_flag_the_captions_are_indexed_with_a_warning_that_names_it():
-    assert warned(command("embed", "shop/catalog.csv"), '--image-column "image"')
+def test_with_no_flag_the_pictures_are_indexed():
+    command("embed", "shop/catalog.csv")
+    assert skus() == ["007", "=1+1", "B2"]
+
+
+def test_among_texts_indexes_the_captions():
+    command("embed", "shop/catalog.csv", "--among", "texts")
     assert sorted(match["text"] for match in matches()) == ["另一条小鱼", "太阳", "小鱼"]
 
 
-def test_a_table_of_pictures_alone_is_pointed_to_the_flag():
-    assert '--image-column "image"' in command_refused("embed", write_text("shop/bare.csv", "image,sku\nsun.png,1\n"))
+def test_pictures_in_a_column_of_an_unknown_name_are_pointed_to_the_flag():
+    assert "--image-column" in command_refused("embed", write_text("shop/bare.csv", "front,sku\nsun.png,1\n"))
 
 
 def test_edited_and_deleted_rows_follow_without_encoding():
     embed()
-    write_text("shop/catalog.csv", "image,sku\nsun.png,008\n")
+    write_text("shop/catalog.csv", "image,sku\nsun.png,007\n")
     result = embed()
     assert (result["rows"], result["encoded"], result["removed"]) == (1, 0, 2)
-    assert skus() == ["008"]
+    assert skus() == ["007"]
 
 
 def test_a_picture_that_a_folder_and_a_table_both_give_is_found_once_and_stays_current():
@@ -96,7 +102,7 @@ def test_pictures_that_are_elsewhere_are_found_by_following_the_fix():
     [
         (["shop/catalog.csv", "--image-column", "photo"], "Its columns are: image, sku, caption"),
         (["shop/images", "--image-column", "image"], "none of the paths is a table"),
-        (["shop/catalog.csv", "--image-dir", "shop"], "--image-column is not given"),
+        (["shop/catalog.csv", "--image-dir", "shop", "--among", "texts"], "leave out one"),
     ],
 )
 def test_flags_that_cannot_apply_are_errors(words, expected):

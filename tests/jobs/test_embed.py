@@ -4,7 +4,7 @@ import shutil
 from contextlib import nullcontext
 from pathlib import Path
 
-import datasets
+import lancedb
 import numpy as np
 import pytest
 
@@ -47,8 +47,8 @@ def counts(*words):
 
 
 def stored(path="index/index.arrow"):
-    table = datasets.Dataset.from_file(path, in_memory=True)
-    return {row["text"] or Path(row["path"]).name: np.array(row["embedding"]) for row in table}
+    table = lancedb.connect(Path(path).with_suffix(".lancedb")).open_table("rows").to_arrow()
+    return {row["text"] or Path(row["path"]).name: np.array(row["embedding"]) for row in table.to_pylist()}
 
 
 def found(*words):
@@ -79,11 +79,11 @@ def test_a_second_run_encodes_only_what_changed():
     times = os.stat("photos/小鱼1.png")
     shutil.copyfile(SAMPLE_DATA / "松树" / "01.png", "photos/小鱼1.png")
     os.utime("photos/小鱼1.png", ns=(times.st_atime_ns, times.st_mtime_ns))
-    assert counts("photos") == (11, 1, 10, 2)
+    assert counts("photos") == (11, 1, 10, 1)
     command("embed", "photos", "-o", "fresh.arrow")
     updated, fresh = stored(), stored("fresh.arrow")
-    assert list(updated) == list(fresh)
-    np.testing.assert_allclose(list(updated.values()), list(fresh.values()), atol=1e-5)
+    assert sorted(updated) == sorted(fresh)
+    np.testing.assert_allclose([updated[name] for name in fresh], list(fresh.values()), atol=1e-5)
 
 
 def test_other_paths_add_to_the_index_and_a_changed_text_file_replaces_its_lines():
@@ -130,11 +130,13 @@ def test_an_index_refuses_another_model_and_finds_its_own(stranger, monkeypatch)
 
 def test_a_damaged_or_foreign_file_is_never_used_or_overwritten():
     command("embed", "photos")
-    whole = Path("index/index.arrow").read_bytes()
-    for damaged in (whole[:-2000], whole[:-2000] + bytes(1992) + whole[-8:]):
-        Path("index/index.arrow").write_bytes(damaged)
+    for pattern in ("index.arrow", "**/data/*.lance", "**/*.manifest"):
+        for file in Path("index").glob(pattern):
+            file.write_bytes(file.read_bytes()[:-150])
         assert "damaged" in command_refused("search", "太阳")
-    assert counts("photos", "--overwrite")[0] == 12
+        assert counts("photos", "--overwrite")[0] == len(found("太阳", "--top", 99)) == 12
+    write_text("other/index.lancedb/mine.txt", "mine")
+    assert "not written by ernie-ft embed" in command_refused("embed", "photos", "-o", "other", "--overwrite")
     write_upstream(Path("train.arrow"), upstream_rows(3))
     assert "not written by ernie-ft embed" in command_refused("embed", "photos", "-o", "train.arrow", "--overwrite")
     assert "one of the files to read" in command_refused(
@@ -173,28 +175,29 @@ def test_ctrl_c_during_an_overwrite_keeps_both_the_index_and_the_new_work(monkey
     interrupt_embed(monkeypatch, overwrite=True)
     assert Path("index/index.arrow").read_bytes() == before
     assert counts("photos", "--overwrite") == (12, 7, 5, 0)
-    assert list(snapshot("index")) == ["index.arrow"]
+    assert not list(Path("index").glob("*unfinished*"))
 
 
 def test_the_unfinished_work_of_another_model_is_not_used(monkeypatch, stranger):
     interrupt_embed(monkeypatch, overwrite=True)
     assert counts("photos", "--overwrite", "--model", stranger) == (12, 12, 0, 0)
-    assert list(snapshot("index")) == ["index.arrow"]
+    assert not list(Path("index").glob("*unfinished*"))
 
 
 @linux_only
-@pytest.mark.parametrize("size", [1000, "of the vectors"])
+@pytest.mark.parametrize("size", [10, 1500], ids=["for the scratch file", "for the table"])
 def test_a_full_disk_is_an_input_error_and_leaves_the_index(size):
     command("embed", "photos")
-    before = snapshot("index")
-    if size == "of the vectors":  # The scratch file fits, and the index does not.
-        size = 13 * 4 * len(stored()["太阳1.png"]) + 100
+    before = command("search", "太阳", "--top", 99)
     texts = write_text("texts.txt", "太阳")
+    photo = Path("photos/太阳1.png").rename("太阳1.png")
     model = load_model("output", Observer())
     with full_disk(size):
-        error = refused(run_embed, model, [texts], Path("index"))
+        error = refused(run_embed, model, [texts, Path("photos")], Path("index"))
     assert "free some space" in error
-    assert snapshot("index") == before
+    photo.rename("photos/太阳1.png")
+    assert command("search", "太阳", "--top", 99) == before
+    assert counts(texts) == (13, 1, 12, 0) and len(stored()) == 13
 
 
 def test_an_int8_index_stays_int8_and_takes_no_float32_vectors():

@@ -32,6 +32,7 @@ class _FromTable(TypedDict, total=False):
 class IndexEntry(_FromTable):
     """A row of an index. A text has `text` and `line`. A picture from a table has `table`, `line` and `fields`."""
 
+    key: str
     row: int
     path: str
     kind: EntryKind
@@ -45,9 +46,13 @@ class Match(IndexEntry):
 
 
 class SearchResult(Warned):
-    """The result of `search`. `query` is None for a picture that was passed from memory."""
+    """The result of `search`. `query` is None for a picture that was passed from memory.
+
+    `no_match` is None where the model cannot tell.
+    """
 
     query: str | None
+    no_match: bool | None
     results: list[Match]
 
 
@@ -56,6 +61,7 @@ class QueryMatches(TypedDict):
 
     id: str
     query: str
+    no_match: bool | None
     results: list[Match]
 
 

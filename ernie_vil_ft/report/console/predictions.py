@@ -91,17 +91,22 @@ def search_summary(result: SearchResult | SearchManyResult, html: Path | None, c
         many = cast(SearchManyResult, result)
         if not csv:
             for query in many["queries"]:
-                lines += [table([[query["query"]]]), _matches_table(query["results"]), ""]
+                lines += [table([[query["query"]]]), _matches_table(query["results"], query["no_match"]), ""]
         lines += skipped_lines(many["skipped"])
     else:
-        lines.append(_matches_table(result["results"]))
+        lines.append(_matches_table(result["results"], result["no_match"]))
     for path in filter(None, [html, csv]):
         lines.append(str(message("search-wrote", "Wrote {path}.", path=path)))
     return "\n".join(lines).rstrip()
 
 
-def _matches_table(matches: Sequence[Match]) -> str:
+def _matches_table(matches: Sequence[Match], no_match: bool | None) -> str:
+    if not matches:
+        return str(message("no-row-found", "No row was found."))
     rows = [(f"{match['score']:6.3f}", _match_name(match), _match_fields(match)) for match in matches]
+    if no_match:
+        notice = message("nothing-matches", "Nothing matches well. These are the nearest.")
+        return f"{notice}\n{table(rows, text_columns=3)}"
     return table(rows, text_columns=3)
 
 
