@@ -7,14 +7,14 @@ from contextlib import ExitStack, asynccontextmanager
 from typing import Any
 
 import anyio.to_thread
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from ernie_vil_ft import __version__
 from ernie_vil_ft.index.previews import Previews
 from ernie_vil_ft.media.budget import DECODING
 from ernie_vil_ft.server.access import Access
 from ernie_vil_ft.server.gate import OPEN_PATHS, Gate
-from ernie_vil_ft.server.responses import ErrorResponse, add_error_handlers
+from ernie_vil_ft.server.responses import ErrorResponse, add_error_handlers, require_known_parameters
 from ernie_vil_ft.server.routes.embeddings import embeddings_routes
 from ernie_vil_ft.server.routes.page import page_routes
 from ernie_vil_ft.server.routes.predict import predict_routes
@@ -42,16 +42,18 @@ def create_app(service: Service, access: Access) -> FastAPI:
         title="ernie-ft",
         version=__version__,
         lifespan=lifespan,
+        dependencies=[Depends(service.begin_request)],
         responses={"4XX": {"model": ErrorResponse, "description": "What is wrong with the request."}},
         # These two pages load their scripts from the internet.
         docs_url=None,
         redoc_url=None,
     )
     app.include_router(page_routes(service))
-    app.include_router(predict_routes(service))
+    strict = [Depends(require_known_parameters)]
+    app.include_router(predict_routes(service), dependencies=strict)
     app.include_router(embeddings_routes(service))
-    app.include_router(search_routes(service))
-    app.include_router(entry_routes(service, previews))
+    app.include_router(search_routes(service), dependencies=strict)
+    app.include_router(entry_routes(service, previews), dependencies=strict)
     add_error_handlers(app)
     app.add_middleware(Gate, access=access, limits=service.limits, private_paths=service.private_paths)
     if access.api_key:

@@ -17,7 +17,8 @@ from typing_extensions import TypedDict
 
 from ernie_vil_ft.core.cancelling import Cancelled
 from ernie_vil_ft.core.errors import InputError, Problem, problem
-from ernie_vil_ft.core.messages import message, translations_of
+from ernie_vil_ft.core.messages import message, some, translations_of
+from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.server.limits import Rejection
 
 # The language in which the page shows the request that is being answered. Other clients name none.
@@ -134,6 +135,21 @@ def add_error_handlers(app: FastAPI) -> None:
             "server-failed", "The server failed ({kind}).", fix="see the server's log.", kind=type(error).__name__
         )
         return error_response(500, [fault])
+
+
+async def require_known_parameters(request: Request) -> None:
+    """Turn away a parameter that the route would ignore: a misspelt filter must not look as if it had been applied."""
+    route = request.scope["route"].dependant
+    for given, known in ((request.query_params, route.query_params), (await request.form(), route.body_params)):
+        names = [field.alias for field in known]
+        if unknown := [shortened(name) for name in given if name not in names]:
+            fault = problem(
+                "request-parameter-unknown",
+                "This route does not take {names} there.",
+                fix="see /openapi.json for what this route takes.",
+                names=some(unknown),
+            )
+            raise Rejection(422, [fault])
 
 
 def _field_problem(fault: Mapping[str, Any]) -> Problem:

@@ -18,13 +18,11 @@ from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import counted, message
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.signals import stop_requests
-from ernie_vil_ft.formats.index_file import index_path, read_header
 from ernie_vil_ft.formats.results.common import Warned, warned
-from ernie_vil_ft.index.model_match import model_for_index, require_model_of
-from ernie_vil_ft.index.reader import LoadedIndex
 from ernie_vil_ft.server.access import Access, host_name, is_loopback
 from ernie_vil_ft.server.app import create_app
 from ernie_vil_ft.server.connections import POLL_SECONDS, HttpServer
+from ernie_vil_ft.server.following import Follower
 from ernie_vil_ft.server.limits import Limits
 from ernie_vil_ft.server.service import Service
 
@@ -106,16 +104,13 @@ def serving(options: ServeOptions, observer: Observer) -> Iterator[Server]:
         if not diagnostics.problems:
             with diagnostics.collecting():
                 listener = stack.enter_context(listen(options.host, options.port))
+        follower = Follower(options.model, options.index, options.device, observer)
         with diagnostics.collecting():
-            header = read_header(index_path(options.index)) if options.index else None
-            model = model_for_index(header, options.model, options.device, observer)
+            follower.find()
         diagnostics.raise_problems()
 
-        index = None
-        if options.index:
-            index = LoadedIndex(options.index)
-            require_model_of(index.path, index.header, model)
-        service = Service.warmed_up(model, index, options.limits, diagnostics)
+        service = Service(follower.load(None, diagnostics), options.limits)
+        stack.enter_context(follower.following(service))
         url = _url_of(listener)
         http = HttpServer(create_app(service, access), options.limits)
         stack.enter_context(http.running(listener))

@@ -62,11 +62,17 @@ def test_labels_in_fields_of_their_own_may_hold_commas(client):
     assert {best["label"] for best in answer["predictions"][0]["top"]} == {"sun, rising", "fish"}
 
 
-def test_search_equals_the_command(client, served_index):
-    by_text = client.get("/search", params={"q": TEXTS[0], "top": 4}).json()
-    assert by_text == command("search", TEXTS[0], "--top", 4, "--index", served_index)
-    by_photo = client.post("/search?top=2", files=uploads(FISH, field="file")).json()
-    assert by_photo == command("search", "--image", FISH, "--top", 2, "--index", served_index)
+def test_search_equals_the_command_but_for_the_paths(client, served_index):
+    def printed(*query):
+        result = command("search", *query, "--top", 4, "--index", served_index)
+        for match in result["results"]:
+            match["path"] = Path(match["path"]).name
+            if "table" in match:
+                match["table"] = Path(match["table"]).name
+        return result
+
+    assert client.get("/search", params={"q": TEXTS[0], "top": 4}).json() == printed(TEXTS[0])
+    assert client.post("/search?top=4", files=uploads(FISH, field="file")).json() == printed("--image", FISH)
 
 
 @pytest.mark.parametrize("encoding", [{}, {"encoding_format": "float"}])
@@ -268,7 +274,7 @@ def test_an_export_of_the_image_tower_alone_serves_all_that_needs_no_text(start,
     client = start(model="export", index=served_index)
     assert client.get("/info").json()["encodes_text"] is False
     assert client.post("/predict", files=uploads(SUN)).json()["predictions"][0]["top"][0]["label"] == "太阳"
-    assert client.post("/search", files=uploads(SUN, field="file")).json()["results"][0]["path"] == str(SUN)
+    assert client.post("/search", files=uploads(SUN, field="file")).json()["results"][0]["path"] == SUN.name
     assert "--towers image" in client.get("/search?q=太阳").json()["problems"][0]["what"]
 
 

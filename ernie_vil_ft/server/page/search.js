@@ -45,7 +45,7 @@ export function searchByPhoto(file) {
 }
 
 function searchLike(item) {
-  go({ like: item.row });
+  go({ like: item.key });
 }
 
 function go(wanted) {
@@ -108,7 +108,7 @@ async function showLikedItem(signal) {
   byId("results-title").textContent = say("similar_to", { name: nameOf(item) });
   if (item.kind !== "text") {
     byId("query-picture").hidden = false;
-    showThumbnail(byId("query-picture"), item.row);
+    showThumbnail(byId("query-picture"), item.key);
   }
 }
 
@@ -117,7 +117,7 @@ async function fetchMore(signal) {
   const among = byId("among").value;
   if (isBrowsing()) {
     const listing = await getJson("entries", { among, start: items.length, count: PAGE }, signal);
-    return { added: listing.entries, warnings: [] };
+    return { added: listing.entries, warnings: [], total: listing.total };
   }
   const fields = { among, top: Math.min(items.length + PAGE, server.limits.top) };
   let result;
@@ -132,7 +132,10 @@ async function fetchMore(signal) {
   } else {
     result = await getJson("search", { q: query.q, ...fields }, signal);
   }
-  return { added: result.results.slice(items.length), warnings: result.warnings };
+  const { index } = await getJson("info", {}, signal); // The index may have changed since the page was opened.
+  const total = among === "texts" ? index.texts : index.pictures;
+  const warnings = result.no_match ? [say("no_match"), ...result.warnings] : result.warnings;
+  return { added: result.results.slice(items.length), warnings, total };
 }
 
 async function loadMore() {
@@ -147,12 +150,12 @@ async function loadMore() {
   note.textContent = say("searching");
   note.classList.add("working");
   try {
-    const { added, warnings } = await fetchMore(signal);
+    const { added, warnings, total } = await fetchMore(signal);
     const tiles = added.map(tile);
     items.push(...added);
     byId("grid").append(...tiles);
     byId("search-notices").replaceChildren(...warnings.map(warningNotice));
-    showTotals();
+    showTotals(total);
     if (wantsFocus) {
       tiles[0]?.firstChild.focus({ preventScroll: true });
     }
@@ -167,8 +170,7 @@ async function loadMore() {
   byId("grid").removeAttribute("aria-busy");
 }
 
-function showTotals() {
-  const total = byId("among").value === "texts" ? server.index.texts : server.index.pictures;
+function showTotals(total) {
   const reachable = isBrowsing() ? total : Math.min(total, server.limits.top);
   byId("show-more").hidden = items.length >= reachable;
   const counts = { count: items.length, total };
@@ -186,7 +188,7 @@ function tile(item) {
     frame.append(element("span", { className: "quote" }, name));
     caption.append(element("span", { className: "name" }, item.id));
   } else {
-    showThumbnailWhenNear(frame, item.row);
+    showThumbnailWhenNear(frame, item.key);
     const cells = Object.values(item.fields ?? {}).map(cellText).filter(Boolean).slice(0, FIELDS_SHOWN);
     caption.append(element("span", { className: "name" }, cells.join(" · ") || name));
     node.append(iconButton("enlarge", { label: "enlarge", name }, () => openViewer(items, item)));

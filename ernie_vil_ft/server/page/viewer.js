@@ -42,5 +42,5 @@ function show(wanted) {
   byId("viewer-details").replaceChildren(
     ...details.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, cellText(value))]),
   );
-  showThumbnail(byId("viewer-picture"), item.row, "large");
+  showThumbnail(byId("viewer-picture"), item.key, "large");
 }

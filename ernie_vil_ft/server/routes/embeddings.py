@@ -99,11 +99,12 @@ class ModelsResponse(TypedDict):
 def embeddings_routes(service: Service) -> APIRouter:
     """The route that encodes texts and images, and the one by which clients find the model's name."""
     router = APIRouter()
-    served = ServedModel(object="model", id=service.model_name, created=int(time.time()), owned_by="ernie-ft")
+    started = int(time.time())
 
     @router.get("/v1/models", response_model=ModelsResponse)
     async def models() -> JsonResponse:
         """The one model that is served."""
+        served = ServedModel(object="model", id=service.model_name, created=started, owned_by="ernie-ft")
         return JsonResponse(ModelsResponse(object="list", data=[served]))
 
     @router.post("/v1/embeddings", response_model=EmbeddingsResponse)

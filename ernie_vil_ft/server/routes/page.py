@@ -59,7 +59,6 @@ def page_routes(service: Service) -> APIRouter:
     templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     html = templates.from_string((_FOLDER / "index.html").read_text(encoding="utf-8")).render(text=page_text())
     assets = {path.name: path.read_bytes() for path in _FOLDER.iterdir() if path.suffix in _MEDIA_TYPES}
-    server_info = _describe(service)
 
     @router.get("/", response_class=HTMLResponse)
     async def page() -> HTMLResponse:
@@ -80,7 +79,7 @@ def page_routes(service: Service) -> APIRouter:
     @router.get("/info", response_model=ServerInfo)
     async def info() -> JsonResponse:
         """The model's classes, the size of the index, and the limits."""
-        return JsonResponse(server_info)
+        return JsonResponse(_describe(service))
 
     return router
 
@@ -158,6 +157,7 @@ def _sentences() -> dict[str, Text]:
         "browsing_note": phrase("{total} in the index. Click one for more like it."),
         "results_for": phrase("Results for “{words}”"),
         "results_note": phrase("The best {count} of {total}, by similarity."),
+        "no_match": phrase("Nothing matches well. These are the nearest."),
         "similar_to": phrase("More like {name}"),
         "find_similar": phrase("More like this"),
         "show_all": phrase("Show all"),
