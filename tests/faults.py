@@ -83,7 +83,8 @@ def _fork_server():
     global _context
     if _context is None:
         _context = multiprocessing.get_context("forkserver")
-        _context.set_forkserver_preload(["ernie_vil_ft.cli.main", "ernie_vil_ft.training.run"])
+        # lance_namespace is the slow part of LanceDB, whose own threads would not survive a fork.
+        _context.set_forkserver_preload(["ernie_vil_ft.cli.main", "ernie_vil_ft.training.run", "lance_namespace"])
     return _context
 
 

@@ -17,8 +17,13 @@ import ernie_vil_ft as ft
 from faults import Command
 from support import COMMAND, make_classes, posix_only, snapshot, write_text
 
-pytestmark = [posix_only, pytest.mark.any_stack]
+pytestmark = posix_only
 BYSTANDER = "out/my notes.txt"
+
+
+def names_in(folder):
+    """Without the files of an index's table, which have random names."""
+    return {name for name in snapshot(folder) if "rows.lance" not in name}
 
 
 def predicts():
@@ -35,6 +40,11 @@ def ends_with(name, ending):
 def holds_whole_photos():
     copies = {digest for name, digest in snapshot("out").items() if name.endswith(".jpg")}
     assert copies <= set(snapshot("in/images").values())
+
+
+def finds_the_old_rows_or_the_new():
+    index = ft.open_index("out")
+    assert len(index.search("red", top=99)["results"]) == len(index) in (12, 24)
 
 
 def has_every_row():
@@ -61,7 +71,8 @@ WRITERS = {
     "export-model": Writer("export --model in/tuned --format model -o out", predicts),
     "export-paddle": Writer("export --model in/tuned --towers image -o out", predicts),
     "export-onnx": Writer("export --model in/tuned --format onnx --towers image -o out", predicts),
-    "embed": Writer("embed in/images --model in/tuned -o out --overwrite", lambda: ft.open_index("out").search("red")),
+    "embed": Writer("embed in/images --model in/tuned -o out --overwrite", finds_the_old_rows_or_the_new),
+    "embed-more": Writer("embed in/images --model in/tuned -o out", finds_the_old_rows_or_the_new),
     "report": Writer("report out", ends_with("report.html", "</html>"), owns_names=False),
     "predict-csv": Writer("predict in/images --model in/tuned --csv out/table.csv", has_every_row, owns_names=False),
     "predict-sort": Writer("predict in/images --model in/tuned --sort-into out", holds_whole_photos, owns_names=False),
@@ -109,10 +120,14 @@ class Case:
         ending = self.start().wait()
         assert ending.status == 0, ending.result
         self.assert_nothing_is_lost()
-        assert set(snapshot("out")) == self.names
+        assert names_in("out") == self.names
 
 
-@pytest.fixture(scope="module", params=WRITERS)
+# Each stack has another LanceDB.
+ON_THEIR_STACKS = [pytest.param(name, marks=[] if "embed" in name else pytest.mark.any_stack) for name in WRITERS]
+
+
+@pytest.fixture(scope="module", params=ON_THEIR_STACKS)
 def unbroken(request, inputs, tmp_path_factory):
     writer = WRITERS[request.param]
     if request.param == "export-onnx":
@@ -123,13 +138,14 @@ def unbroken(request, inputs, tmp_path_factory):
         if request.param == "report":
             shutil.copytree("in/tuned", "out")
         write_text(BYSTANDER, "mine")
-        # Sorting adds only what is new, so its earlier work is of fewer photos.
-        earlier_line = writer.line.replace("in/images", "in/images/red") if "sort" in request.param else writer.line
+        earlier_line = writer.line
+        if request.param in ("predict-sort", "embed-more"):  # They add only what is new.
+            earlier_line = writer.line.replace("in/images", "in/images/red")
         assert Command(earlier_line.split()).wait().status == 0
         earlier = Path(shutil.copytree("out", "earlier")).absolute()
         ending = Command(writer.line.split()).wait()
         assert ending.status == 0, ending.result
-        return Case(writer, earlier, set(snapshot("out")), ending.changes)
+        return Case(writer, earlier, names_in("out"), ending.changes)
 
 
 @pytest.fixture
@@ -181,7 +197,7 @@ def test_a_second_run_at_once(case):
     if case.writer.owns_names or second.status:
         assert [problem["code"] for problem in second.result["problems"]] == ["folder-locked"]
     case.assert_nothing_is_lost()
-    assert set(snapshot("out")) == case.names
+    assert names_in("out") == case.names
 
 
 def test_a_folder_of_foreign_files(case):
@@ -197,6 +213,7 @@ def test_a_folder_of_foreign_files(case):
         assert ending.status == 2 and snapshot("out") == foreign
 
 
+@pytest.mark.any_stack
 def test_a_closed_stdout_does_not_lose_a_run(inputs):
     words = ["train", "--model", "tiny", "--data_root", inputs / "data", "--max_steps", "2"]
     with subprocess.Popen([*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
