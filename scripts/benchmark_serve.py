@@ -1,6 +1,6 @@
 """Measures `ernie-ft serve` beside the same model in this process. docs/performance.md has the figures.
 
-python scripts/benchmark_serve.py --model MODEL --photos FOLDER [--parts throughput latency search memory limits]
+python scripts/benchmark_serve.py --model MODEL --photos FOLDER [--parts throughput latency memory limits]
 """
 
 from __future__ import annotations
@@ -20,24 +20,20 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Callable
 from urllib.parse import quote
 
-import numpy as np
 import psutil
 from serve_loads import Request, heavy_loads, predict_request
 
 import ernie_vil_ft
-from ernie_vil_ft.core.vectors import Vectors, l2_normalize
-from ernie_vil_ft.formats.index_file import Entry, read_header, write_index
 from ernie_vil_ft.media.kinds import IMAGE_SUFFIXES
 
-PARTS = ("throughput", "latency", "search", "memory", "limits")
+PARTS = ("throughput", "latency", "memory", "limits")
 CLIENTS = 8
-SEARCH_WIDTH = 768
 OPEN_FILES = 256
 # Idle OpenMP threads spin for a moment, and would slow whichever process takes the next turn.
 _SECONDS_BETWEEN_TURNS = 0.5
@@ -68,7 +64,8 @@ class Server:
     def status_of(self, request: Request) -> int:
         """Send a request on a connection of its own."""
         with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
-            connection.request("POST", request.path, request.body, {"Content-Type": request.content_type})
+            method = "POST" if request.body else "GET"
+            connection.request(method, request.path, request.body, {"Content-Type": request.content_type})
             response = connection.getresponse()
             response.read()
             return response.status
@@ -131,7 +128,6 @@ class Benchmark:
         self.photos = photos
         self.requests = [predict_request([photo.read_bytes()]) for photo in photos]
         self.rounds = options.rounds
-        self.search_rows = options.search_rows
         self.memory_requests = options.memory_requests
         self.load_scale = options.load_scale
         self.memory_cap = options.memory_cap
@@ -177,17 +173,10 @@ class Benchmark:
         print(f"One photo in this process, ms: {with_range(direct, '.1f')}")
         print(f"Added by the server, ms: {with_range(added, '.1f')}")
 
-    def search(self) -> None:
-        """A search by a stored row, which encodes nothing, over HTTP."""
-        path = self._random_index(self.search_rows, SEARCH_WIDTH)
-        with serving("--model", self.name, "--index", path) as server:
-            seconds = server.send_in_turn([Request(f"/search?like={row}") for row in range(50)])
-        milliseconds = [1000 * waited for waited in seconds]
-        print(f"Search of {self.search_rows:,} x {SEARCH_WIDTH}, ms: {with_range(milliseconds, '.1f')}")
-
     def memory(self) -> None:
         """The server's resident memory over a mixture of photos, searches and texts that never repeat."""
-        path = self._random_index(1000, self.model.encode_texts("a").shape[1])
+        path = self.scratch / "searched"
+        self.model.embed(self.photos, path)
         step = self.memory_requests // 10
         sizes = []
         with serving("--model", self.name, "--index", path) as server:
@@ -237,22 +226,6 @@ class Benchmark:
             return Request("/v1/embeddings", json.dumps({"input": text}).encode())
         return Request(f"/search?q={quote(text)}")
 
-    def _random_index(self, rows: int, width: int) -> Path:
-        random = np.random.default_rng(0)
-
-        def chunks() -> Iterator[tuple[list[Entry], Vectors]]:
-            for start in range(0, rows, 2000):
-                numbers = range(start, min(rows, start + 2000))
-                entries = [Entry(str(self.photos[0].absolute()), "image", str(number)) for number in numbers]
-                yield entries, l2_normalize(random.standard_normal((len(entries), width), np.float32))
-
-        # A real index of one photo gives the header that names this model.
-        real = self.scratch / "one-photo.arrow"
-        self.model.embed(self.photos[0], real)
-        path = self.scratch / f"random-{rows}.arrow"
-        write_index(path, replace(read_header(real), width=width, rows=rows), chunks())
-        return path
-
 
 def main() -> None:
     """Run the parts that the flags name."""
@@ -261,7 +234,6 @@ def main() -> None:
     parser.add_argument("--photos", required=True, type=Path, help="A folder of photos.")
     parser.add_argument("--count", type=int, default=96, help="Photos a turn.")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--search-rows", type=int, default=100_000)
     parser.add_argument("--memory-requests", type=int, default=10_000)
     parser.add_argument("--memory-cap", type=int, default=1536, help="MiB that `limits` allows beside the model.")
     parser.add_argument("--load-scale", type=float, default=1.0, help="Shrinks the loads of `limits`, for a trial.")

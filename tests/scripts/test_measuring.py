@@ -26,9 +26,9 @@ def test_convert_is_measured_on_every_kind_of_source(script):
 
 
 def test_the_server_is_measured(script, export):
-    sizes = ["--count", 8, "--rounds", 1, "--search-rows", 100, "--memory-requests", 30, "--load-scale", 0.01]
+    sizes = ["--count", 8, "--rounds", 1, "--memory-requests", 30, "--load-scale", 0.01]
     printed = script("benchmark_serve", "--model", export, "--photos", SAMPLE_DATA, *sizes)
-    for figure in ("embed, images/s:", "8 clients, images/s:", "in this process, ms:", "Search of 100 x 768, ms:"):
+    for figure in ("embed, images/s:", "8 clients, images/s:", "in this process, ms:"):
         assert numbers_after(figure, printed)[0] > 0
     assert len(numbers_after("MiB after each 3 requests:", printed)) == 10
     assert "| An image in 63 MiB of JSON | 64 | 64 x 200 |" in printed
@@ -81,3 +81,30 @@ def test_an_update_is_set_beside_training_again(script, colours, base):
     printed = script("measure_update", colours, "label", "--model", base, *sizes)
     new, new_again, old, old_again, _ = numbers_after("| 3 |", printed)
     assert min(new, new_again, old, old_again) > 0.4
+
+
+@pytest.fixture
+def products():
+    """A catalog of 80 drawings, of which 64 are for training."""
+    rows = ["image,sku,title,category,split"]
+    for photo in sorted(SAMPLE_DATA.glob("*/[01]*.png")) + sorted(SAMPLE_DATA.glob("*/20.png")):
+        name = photo.parent.name
+        split = "test" if int(photo.stem) % 5 == 0 else "train"
+        rows.append(f"{photo},{name}{photo.stem},{photo.stem} {name},{name},{split}")
+    return write_text("catalog.csv", "\n".join(rows))
+
+
+def test_a_large_index_is_set_beside_numpy(script, export, products):
+    printed = script("benchmark_search", "--model", export, "--catalog", products, "--rows", 1500, "--queries", 3)
+    assert re.findall(r"^\| [^|]+ \| [\d.]+% \| ([\d.]+) \|", printed, re.MULTILINE) == 8 * ["1.000"]
+    assert len(numbers_after("Server memory for the index:", printed)) == 2
+    assert numbers_after("Adding", printed)[0] == 80
+    assert numbers_after("searched by one, s:", printed)[0] >= 0
+
+
+def test_no_match_is_counted_for_each_kind_of_query(script, export, products):
+    unrelated = make_classes(Path("unrelated"), {"black": 3})
+    printed = script("measure_no_match", "--model", export, "--catalog", products, "--unrelated-photos", unrelated)
+    flagged, asked, _ = numbers_after("| Real photos |", printed)
+    assert flagged < 4 and asked == 16
+    assert numbers_after("| Unrelated photos |", printed) == [3, 3, 0]
