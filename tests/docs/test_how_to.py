@@ -1,13 +1,17 @@
 """Follows each how-to on sample_data, with tiny in place of the released model."""
 
 import csv
+import json
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from manual import DOCS, blocks_of
 
+from ernie_vil_ft.core.observer import Observer
+from ernie_vil_ft.server.run import ServeOptions, serving
 from support import SAMPLE_DATA, command, write_text
 
 pytestmark = pytest.mark.any_stack
@@ -53,11 +57,12 @@ def test_a_class_is_added_without_the_earlier_photos_or_as_a_label():
     assert labels_in(follow("--labels")) == sorted([*OLD_CLASSES, NEW_CLASS])
 
 
-def test_a_catalog_is_searched_and_gives_its_columns():
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_a_catalog_is_searched_and_filtered_over_http():
     copy_photos("images", [*OLD_CLASSES, NEW_CLASS], "1*.png")
     photos = sorted(Path("images").glob("*/*.png"))
-    rows = [f"{photo.as_posix()},A-{number},{photo.parent.name}{photo.stem}" for number, photo in enumerate(photos)]
-    write_text("catalog.csv", "\n".join(["image,sku,caption", *rows]))
+    rows = [f"{photo.as_posix()},A-{row},{photo.parent.name}{photo.stem},{row + 8}" for row, photo in enumerate(photos)]
+    write_text("catalog.csv", "\n".join(["image,sku,caption,price", *rows]))
     write_text("queries.txt", "太阳\n小鱼\n")
     follow("convert catalog.csv")
     follow("--gallery")
@@ -66,6 +71,12 @@ def test_a_catalog_is_searched_and_gives_its_columns():
         matches = list(csv.DictReader(file))
     assert {match["query"] for match in matches} == {"太阳", "小鱼"}
     assert all(match["sku"].startswith("A-") for match in matches)
+
+    (request,) = [block for block in BLOCKS if "curl" in block]
+    with serving(ServeOptions(index=Path("index"), port=0), Observer()) as server:
+        words = shlex.split(request.replace("http://127.0.0.1:8000", server.url))
+        answer = json.loads(subprocess.check_output([*words, "--noproxy", "*", "--fail"]))
+    assert sorted(match["fields"]["sku"] for match in answer["results"]) == ["A-0", "A-1", "A-2"]
 
 
 def test_few_photos_train_a_model_that_sorts_more(trained):
