@@ -101,10 +101,11 @@ def without_empty_classes(
 
 
 def warn_of_gaps(
-    splits: Mapping[str, SplitContents], given: Collection[str], held_out: Collection[str], diagnostics: Diagnostics
+    splits: Mapping[str, SplitContents], listing: Listing, held_out: Collection[str], diagnostics: Diagnostics
 ) -> None:
     """Warn of classes that a split lacks, and of splits that are missing. `splits` has those with rows."""
     trained = splits["train"].classes
+    given = listing.given_splits
     for split in ("valid", "test"):
         if split in given or split in held_out or split in splits:
             _warn_of_lacking_classes(split, splits, diagnostics)
@@ -129,7 +130,13 @@ def warn_of_gaps(
                 "There is no valid split, so a run with steps cannot show whether the model got better. "
                 "Pass --valid-fraction 0.1 to hold one out of train.",
             )
-    if len(trained) == 1:
+    if untrained := [tag for contents in splits.values() for tag in contents.classes if tag not in trained]:
+        diagnostics.warning(
+            "tags-not-in-train",
+            "No training image has these tags, so a model cannot learn them: {labels}. Add some.",
+            labels=some(dict.fromkeys(untrained), limit=20),
+        )
+    if len(trained) == 1 and not listing.has_tags:
         diagnostics.warning(
             "one-class-converted",
             "There is only one class, {label}. Training needs two or more to tell apart: add another.",
@@ -161,6 +168,9 @@ def _warn_of_lacking_classes(split: str, splits: Mapping[str, SplitContents], di
 
 
 def _empty_classes(listing: Listing, usable: Sequence[Record]) -> list[str]:
+    # A rare tag may lie only in a split that the source gives. It is then never found, and the scores say so.
+    if listing.has_tags:
+        return []
     trainable = {record.label for record in usable if record.may_train}
     return [label for label in listing.class_places if label not in trainable]
 

@@ -79,7 +79,7 @@ def merge_spellings(listing: Listing, source: Source) -> None:
     if not clashes:
         return
     names = given_names(listing, source)
-    uses = Counter(record.label for record in listing.records)
+    uses = Counter(label for record in listing.records for label in record.labels)
     merged: dict[Any, str] = {}
     for labels in clashes:
         if len({names[label] for label in labels if label in names}) < 2:
@@ -87,7 +87,11 @@ def merge_spellings(listing: Listing, source: Source) -> None:
             merged.update({label: kept for label in labels if label != kept})
     if not merged:
         return
-    listing.records = [record._replace(label=merged.get(record.label, record.label)) for record in listing.records]
+    records = []
+    for record in listing.records:
+        tags = record.tags and tuple(sorted({merged.get(tag, tag) for tag in record.tags}))
+        records.append(record._replace(label=merged.get(record.label, record.label), tags=tags))
+    listing.records = records
     issues = []
     for issue in listing.issues:
         first = merged.get(issue.label, issue.label)

@@ -14,6 +14,7 @@ from ernie_vil_ft.conversion.records import DataIssue, Listing
 from ernie_vil_ft.conversion.staging import Staged
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import counted, message, some
+from ernie_vil_ft.core.prompts import tags_as_cell, tags_in_cell
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.files.spreadsheet import unguarded
 from ernie_vil_ft.formats.manifest import AppliedCorrection, Skipped
@@ -39,7 +40,7 @@ def read_corrections(
     faults = Diagnostics()
     for row in _rows(path, encoding, diagnostics):
         with faults.collecting():
-            correction = _read_row(row, id_counts, labels)
+            correction = _read_row(row, id_counts, labels, reading.listing.has_tags)
             image_id = correction.image_id
             if image_id not in id_counts:
                 unknown.append(image_id)
@@ -67,7 +68,9 @@ def on_record(
         correction = corrections.get(row.record.image_id)
         if correction is None:
             continue
-        if correction.label is not None and correction.label not in labels:
+        if correction.label is not None and not labels.issuperset(
+            _labels_in(correction.label, reading.listing.has_tags)
+        ):
             raise input_error(
                 "corrected-class-gone",
                 'The earlier dataset relabelled {image_id} as "{label}", which is no longer a class of the source.',
@@ -88,19 +91,27 @@ def apply_corrections(
     for row in rows:
         record = row.record
         correction = corrections.get(record.image_id)
+        old_label = tags_as_cell(sorted(record.labels)) if listing.has_tags else record.label
         if correction and correction.action == "drop":
             reason = message("dropped-by-correction", "dropped by --corrections")
             listing.left_out.append(Skipped(record.image_id, reason))
             counts["dropped"] += 1
-        elif correction and correction.action == "relabel" and correction.label != record.label:
-            corrected.append(row._replace(record=record._replace(label=correction.label)))
+        elif correction and correction.action == "relabel" and correction.label != old_label:
+            relabelled = record._replace(label=correction.label)
+            if listing.has_tags:
+                relabelled = record.with_tags(tags_in_cell(str(correction.label)))
+            corrected.append(row._replace(record=relabelled))
             listing.issues.append(
-                DataIssue("relabelled", record.image_id, correction.label, record.split, other_label=record.label)
+                DataIssue("relabelled", record.image_id, correction.label, record.split, other_label=old_label)
             )
             counts["relabelled"] += 1
         else:
             corrected.append(row)
     return corrected, counts
+
+
+def _labels_in(cell: str, has_tags: bool) -> tuple[str, ...]:
+    return tags_in_cell(cell) if has_tags else (cell,)
 
 
 def _rows(path: Path, encoding: str | None, diagnostics: Diagnostics) -> list[TableRow]:
@@ -123,15 +134,14 @@ def _rows(path: Path, encoding: str | None, diagnostics: Diagnostics) -> list[Ta
     return rows
 
 
-def _read_row(row: TableRow, ids: Collection[str], labels: Mapping[str, str]) -> AppliedCorrection:
+def _read_row(row: TableRow, ids: Collection[str], labels: Mapping[str, str], has_tags: bool) -> AppliedCorrection:
     try:
         if row.fault:
             raise BadRow(row.fault)
         image_id = _as_known(cell_text(row.cells.get("imageid")), ids)
         action = cell_text(row.cells.get("action")).lower()
-        label = _as_known(cell_text(row.cells.get("label")), labels)
-        if label and label not in labels:
-            label = next((known for known in labels if as_read(known) == as_read(label)), label)
+        cell = cell_text(row.cells.get("label"))
+        given = [_as_label(label, labels) for label in _labels_in(unguarded(cell) if has_tags else cell, has_tags)]
     except BadRow as error:
         raise input_error(
             "unreadable-correction",
@@ -151,17 +161,26 @@ def _read_row(row: TableRow, ids: Collection[str], labels: Mapping[str, str]) ->
         )
     if action != "relabel":
         return AppliedCorrection(image_id, action, None)
-    if label not in labels:
+    if unknown := [label for label in given if label not in labels]:
         raise input_error(
             "unknown-correction-label",
             '{place}: "{label}" is not a class of the source.',
             detail="Its classes are: {labels}.",
             fix="write one of its classes as the label. To add a class, add it to the source.",
             place=row.place,
-            label=shortened(label),
+            label=shortened(unknown[0]),
             labels=some(dict.fromkeys(labels.values()), limit=20),
         )
-    return AppliedCorrection(image_id, action, labels[label])
+    if has_tags:
+        return AppliedCorrection(image_id, action, tags_as_cell(sorted({labels[tag] for tag in given})))
+    return AppliedCorrection(image_id, action, labels[given[0]])
+
+
+def _as_label(cell: str, labels: Collection[str]) -> str:
+    label = _as_known(cell, labels)
+    if not label or label in labels:
+        return label
+    return next((known for known in labels if as_read(known) == as_read(label)), label)
 
 
 def _as_known(cell: str, known: Collection[str]) -> str:

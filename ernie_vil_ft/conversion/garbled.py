@@ -234,7 +234,7 @@ def _skip_captions(listing: Listing, garbled: Collection[str]) -> int:
             reason = message("garbled-caption", 'a caption is garbled: "{caption}"', caption=shortened(caption, 30))
             listing.skipped.append(skipped_at(record.image_id, reason, record.place))
             count += 1
-        if sound or record.label is not None:
+        if sound or record.labels or not record.captions:
             records.append(record._replace(captions=tuple(sound)))
     listing.records = records
     return count

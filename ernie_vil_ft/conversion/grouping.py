@@ -68,7 +68,10 @@ def group_rows(
     for members in _sharing(guessed, lambda row: (rows[row].record.label, rows[row].record.split or "train")):
         for together in _said_by_files(rows, members, has_folders, has_titles):
             groups.join(together, is_certain=False)
-        _join_look_alikes(rows, members, copies, groups)
+        _join_look_alikes(rows, members, copies, groups, is_class=rows[members[0]].record.label is not None)
+        # Photos with the same tags are as a class.
+        for alike in _sharing(members, lambda row: rows[row].record.tags is not None and (rows[row].record.tags,)):
+            _join_look_alikes(rows, alike, copies, groups, is_class=True)
 
     names = {}
     for members in _sharing(everything, lambda row: (groups.root(row),)):
@@ -111,7 +114,9 @@ def _bursts(rows: Sequence[Staged], members: Rows) -> list[list[int]]:
     return bursts
 
 
-def _join_look_alikes(rows: Sequence[Staged], members: Rows, copies: Sequence[str], groups: _Groups) -> None:
+def _join_look_alikes(
+    rows: Sequence[Staged], members: Rows, copies: Sequence[str], groups: _Groups, is_class: bool
+) -> None:
     # In the order of their content, so that names and the order of files change nothing.
     in_order = sorted((row for row in members if rows[row].look), key=lambda row: rows[row].image_hash)
     units = _sharing(in_order, lambda row: (groups.root(row),))
@@ -121,5 +126,5 @@ def _join_look_alikes(rows: Sequence[Staged], members: Rows, copies: Sequence[st
     for number, unit in enumerate(units):
         looks[number] = np.mean([np.frombuffer(rows[row].look, np.uint8) for row in unit], axis=0).round()
     photos = np.array([len({copies[row] for row in unit}) for unit in units])
-    for cluster in look_alike_clusters(looks, photos, is_class=rows[members[0]].record.label is not None):
+    for cluster in look_alike_clusters(looks, photos, is_class):
         groups.join([units[number][0] for number in cluster], is_certain=False)

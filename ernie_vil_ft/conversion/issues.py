@@ -14,6 +14,9 @@ from ernie_vil_ft.files.spreadsheet import write_csv
 from ernie_vil_ft.formats.manifest import SPLITS, Skipped
 
 _FEWEST_IMAGES = 5
+# More pictures than this under two classes are no slips.
+_SLIP_SHARE = 0.05
+_EXACT = message("exact-duplicate", "exact duplicate")
 
 
 def find_copies(rows: Sequence[Staged], groups: Sequence[str], diagnostics: Diagnostics) -> list[DataIssue]:
@@ -42,6 +45,12 @@ def find_copies(rows: Sequence[Staged], groups: Sequence[str], diagnostics: Diag
             "any class that is wrong. Keep both if they differ in a way that matters, such as a detail or a direction.",
             pairs=some(conflicts, separator="; "),
         )
+    are_exact = [issue.detail == _EXACT.text for issue in issues if issue.finding == "two classes"]
+    if sum(are_exact) > _SLIP_SHARE * len(rows):
+        diagnostics.warning(
+            "copies-may-be-tags",
+            "If a picture is filed under each label that applies to it, convert again with --task tags.",
+        )
     duplicates = [issue for issue in issues if issue.finding == "duplicate"]
     if duplicates:
         diagnostics.warning(
@@ -56,7 +65,7 @@ def find_copies(rows: Sequence[Staged], groups: Sequence[str], diagnostics: Diag
 
 def find_small_classes(rows: Sequence[Staged], diagnostics: Diagnostics) -> list[DataIssue]:
     """The classes with very few training images, with a warning."""
-    counts = Counter(row.record.label for row in rows if row.record.label is not None and row.record.split == "train")
+    counts = Counter(label for row in rows if row.record.split == "train" for label in row.record.labels)
     small = {label: count for label, count in sorted(counts.items()) if count < _FEWEST_IMAGES}
     if small:
         diagnostics.warning(
@@ -118,7 +127,7 @@ def _issues_among(copies: Sequence[Staged]) -> list[DataIssue]:
 def _issue(finding: Finding, first: Staged, second: Staged) -> DataIssue:
     detail = message("near-duplicate", "near duplicate")
     if first.image_hash == second.image_hash:
-        detail = message("exact-duplicate", "exact duplicate")
+        detail = _EXACT
     return issue_between(finding, first.record, second.record, detail.text)
 
 

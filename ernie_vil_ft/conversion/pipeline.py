@@ -26,6 +26,7 @@ from ernie_vil_ft.conversion.earlier import (
 )
 from ernie_vil_ft.conversion.grouping import group_rows
 from ernie_vil_ft.conversion.issues import find_copies, find_damage, find_small_classes, write_findings
+from ernie_vil_ft.conversion.multi_label import merge_folder_copies
 from ernie_vil_ft.conversion.reading import Reading, read_source
 from ernie_vil_ft.conversion.records import DataIssue, Listing, with_reasons
 from ernie_vil_ft.conversion.shard_writer import Prompts, stored_captions, write_split
@@ -103,7 +104,7 @@ def convert_source(path: PathOrTables, output: Path, given: dict[str, Any], obse
         copies_of = _group_copies(rows, settings)
         copies = [copies_of[row.image_hash] for row in rows]
         is_named = bool(settings.group_column)
-        rows = group_rows(rows, copies, to_keep.groups, is_named, has_folders=listing.kind == "classes")
+        rows = group_rows(rows, copies, to_keep.groups, is_named, _has_group_folders(listing))
         rows = assign_splits(rows, plan.fractions, to_keep.splits_to_keep(plan.fractions))
 
         # A dry run has no content hashes to match.
@@ -118,7 +119,7 @@ def convert_source(path: PathOrTables, output: Path, given: dict[str, Any], obse
             observer.note(note.text)
 
         splits = _write_splits(rows, plan.reading, source)
-        warn_of_gaps(splits, listing.given_splits, plan.fractions, diagnostics)
+        warn_of_gaps(splits, listing, plan.fractions, diagnostics)
         warn_of_seen_pictures(rows, earlier, diagnostics)
         issues = find_copies(rows, [copies_of[row.image_hash] for row in rows], diagnostics)
         issues += find_small_classes(_as_trained(rows, plan, settings), diagnostics)
@@ -167,7 +168,7 @@ def convert_for_evaluation(
             [row.image_hash for row in rows],
             {},
             bool(settings.group_column),
-            has_folders=listing.kind == "classes",
+            _has_group_folders(listing),
         )
         _warn_of_unscored(listing, rows, diagnostics)
         issues = find_copies(rows, [row.image_hash for row in rows], diagnostics)
@@ -218,7 +219,7 @@ def _stage(listing: Listing, source: Source, observer: Observer) -> list[Staged]
         rows, unreadable = stage_records(listing.records, source.workspace, source.settings, observer)
     listing.skipped += unreadable
     check_skipped_share(listing, len(rows), source.settings.max_skipped, source.diagnostics)
-    return rows
+    return merge_folder_copies(rows, listing)
 
 
 def _group_copies(rows: Sequence[Staged], settings: ConvertSettings) -> dict[str, str]:
@@ -228,6 +229,10 @@ def _group_copies(rows: Sequence[Staged], settings: ConvertSettings) -> dict[str
     if settings.duplicates == "near" and not settings.dry_run:
         signatures = [row.signature for row in rows]
     return dict(zip(hashes, copy_groups(hashes, signatures)))
+
+
+def _has_group_folders(listing: Listing) -> bool:
+    return listing.kind == "classes" and not listing.has_tags
 
 
 def _may_train_on_valid(plan: _Plan, settings: ConvertSettings) -> bool:
@@ -252,7 +257,7 @@ def _write_splits(rows: Sequence[Staged], reading: Reading, source: Source) -> d
         members = [row for row in rows if row.record.split == name]
         if not members:
             continue
-        counts = Counter(row.record.label for row in members if row.record.label is not None)
+        counts = Counter(label for row in members for label in row.record.labels)
         shards: tuple[Shard, ...] = ()
         if not source.settings.dry_run:
             shards = write_split(source.workspace.begin(), name, members, _prompts(reading))
@@ -282,6 +287,7 @@ def _finish(splits: Mapping[str, SplitContents], issues: Sequence[DataIssue], pl
         fit=settings.fit,
         corrections=tuple(plan.corrections.values()),
         class_names=given_names(plan.reading.classes, listing.class_names),
+        has_tags=listing.has_tags,
         may_train_on_valid=_may_train_on_valid(plan, settings),
     )
     if not settings.dry_run:
@@ -308,7 +314,7 @@ def _warn_of_unscored(listing: Listing, rows: Sequence[Staged], diagnostics: Dia
             count=counted(len(listing.skipped), "file"),
             files=with_reasons(listing.skipped, limit=5, separator="; "),
         )
-    present = {row.record.label for row in rows}
+    present = {label for row in rows for label in row.record.labels}
     if empty := [label for label in listing.class_places if label not in present]:
         diagnostics.warning(
             "classes-not-evaluated",

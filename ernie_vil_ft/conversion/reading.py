@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ernie_vil_ft.conversion.class_names import given_names, merge_spellings, name_classes, read_class_names
 from ernie_vil_ft.conversion.garbled import keep_out_garbled_text
-from ernie_vil_ft.conversion.multi_label import settle_several_labels
+from ernie_vil_ft.conversion.multi_label import settle_task
 from ernie_vil_ft.conversion.records import Listing, with_reasons
 from ernie_vil_ft.conversion.sense import (
     check_captions,
@@ -22,6 +22,9 @@ from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.core.prompts import DEFAULT_TEMPLATES, ClassPrompts
 
+# With tags, a row that was passed over for one of these reasons may be a picture with no tag.
+_NO_LABEL = {"row-without-meaning", "sample-without-meaning", "not-annotated", "not-a-list-line"}
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -35,11 +38,23 @@ def read_source(source: Source, observer: Observer) -> Reading:
     """Read a source of any kind. Raises InputError, or adds to the source's diagnostics, if it makes no sense."""
 
     def checked_listing(opened: Source) -> Listing:
+        warning_count = len(opened.diagnostics.warnings)
         listing = list_source(opened)
         check_label_lengths(listing)
         keep_out_garbled_text(listing, given_names(listing, opened), opened)
         merge_spellings(listing, opened)
-        settle_several_labels(listing, opened)
+        settle_task(listing, opened)
+        passed_over = {entry.reason.code for entry in listing.skipped + listing.left_out}
+        if (
+            listing.has_tags
+            and not opened.settings.task
+            and passed_over & _NO_LABEL
+            and not opened.diagnostics.problems
+        ):
+            del opened.diagnostics.warnings[warning_count:]
+            return checked_listing(replace(opened, settings=replace(opened.settings, task="tags")))
+        if listing.has_tags:
+            merge_spellings(listing, opened)
         check_classes(listing, opened)
         check_captions(listing, opened)
         return listing
@@ -73,5 +88,5 @@ def _classes(listing: Listing, source: Source) -> tuple[ClassPrompts, ...]:
             "--class-names and --template have no effect on this data, which has captions and no classes. "
             "Leave them out.",
         )
-    used = {record.label for record in listing.records if record.label is not None}
+    used = {label for record in listing.records for label in record.labels}
     return name_classes(sorted(used), names, settings.template, source.diagnostics)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable, Literal, NamedTuple
@@ -40,6 +40,25 @@ class Record(NamedTuple):
     place: str = ""
     # What a table says it belongs to, such as a visit or a product. Empty where it says nothing.
     group: str = ""
+    # In place of `label`. Until the task is settled, a reader puts here the labels of a picture that has not just one.
+    tags: tuple[str, ...] | None = None
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Its tags, or its class."""
+        if self.tags is not None:
+            return self.tags
+        return () if self.label is None else (self.label,)
+
+    def with_labels(self, labels: Sequence[str]) -> Record:
+        """The record with the labels that a reader found."""
+        if len(labels) > 1:
+            return self._replace(label=None, tags=tuple(labels))
+        return self._replace(label=next(iter(labels), None), tags=None)
+
+    def with_tags(self, tags: Iterable[str]) -> Record:
+        """The record with these tags, each once and in order."""
+        return self._replace(label=None, tags=tuple(sorted(set(tags))))
 
     @property
     def may_train(self) -> bool:
@@ -92,6 +111,11 @@ def with_reasons(skipped: Sequence[Skipped], limit: int = 20, separator: str = "
     return Excerpt(shown=tuple(shown), more=len(skipped) - len(shown), separator=separator)
 
 
+def without_meaning() -> Message:
+    """The reason to skip a row that says nothing of its picture."""
+    return message("row-without-meaning", "the row has no caption or label")
+
+
 def with_note(subject: object, note: object) -> Message:
     """Something with a note in brackets: "cat (3)"."""
     return message("subject-with-note", "{subject} ({note})", subject=subject, note=note)
@@ -121,3 +145,11 @@ class Listing:
     advice: Message | None = None
     # What else the source could mean, each with its command, to show if the classes make no sense.
     other_readings: list[Message] = field(default_factory=list)
+    # Then two rows for a picture may be two opinions.
+    has_several_annotators: bool = False
+    has_tags: bool = False
+
+    @property
+    def is_of_folders(self) -> bool:
+        """Whether the names of folders or files are the labels."""
+        return self.kind in ("classes", "subfolders", "names")

@@ -65,9 +65,9 @@ def require_short_label(label: str, place: str) -> None:
 def check_classes(listing: Listing, source: Source) -> None:
     """Raise an InputError if the classes show a wrong reading."""
     labels = sorted(listing.class_places)
-    if not labels or source.is_forced:
+    if not labels or source.is_forced or source.flags.get("task"):
         return
-    used = {record.label for record in listing.records if record.label is not None}
+    used = {label for record in listing.records for label in record.labels}
     if _most(labels, is_file_name):
         raise input_error(
             "labels-are-files",
@@ -85,7 +85,7 @@ def check_classes(listing: Listing, source: Source) -> None:
             source=source.path,
             labels=_shown(labels),
         )
-    pictures = sum(record.label is not None for record in listing.records)
+    pictures = sum(len(record.labels) for record in listing.records)
     is_sparse = source.is_for_training and pictures < 2 * len(labels)
     if _most(labels, _is_sentence) or (is_sparse and _most(labels, lambda label: word_count(label) >= 4)):
         raise input_error(

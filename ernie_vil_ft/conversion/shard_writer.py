@@ -28,6 +28,7 @@ _COLUMNS = {
     "captions": (pa.list_(pa.string()), {"_type": "Sequence", "feature": _TEXT_FEATURE}),
     "caption": (pa.string(), _TEXT_FEATURE),
     "label": (pa.string(), _TEXT_FEATURE),
+    "tags": (pa.list_(pa.string()), {"_type": "Sequence", "feature": _TEXT_FEATURE}),
     "image_id": (pa.string(), _TEXT_FEATURE),
     "image_hash": (pa.string(), _TEXT_FEATURE),
     "group": (pa.string(), _TEXT_FEATURE),
@@ -42,8 +43,8 @@ Prompts = Mapping[str, tuple[str, ...]]
 
 
 def stored_captions(record: Record, prompts: Prompts) -> tuple[str, ...]:
-    """A record's own captions, or else the prompts of its class."""
-    return record.captions or prompts[str(record.label)]
+    """A record's own captions, or else the prompts of its class or its tags."""
+    return record.captions or tuple(prompt for label in record.labels for prompt in prompts[label])
 
 
 def write_split(folder: Path, split: str, rows: Sequence[Staged], prompts: Prompts) -> tuple[Shard, ...]:
@@ -82,8 +83,9 @@ def _cells(row: Staged, prompts: Prompts) -> dict[str, Any]:
         "image": pictures[0],
         "frames": pictures if row.record.is_video else [],
         "captions": list(captions),
-        "caption": captions[0],
+        "caption": next(iter(captions), None),
         "label": row.record.label,
+        "tags": row.record.tags,
         "image_id": row.record.image_id,
         "image_hash": row.image_hash,
         "group": row.group,

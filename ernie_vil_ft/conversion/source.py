@@ -74,7 +74,7 @@ class Source:
     @property
     def is_forced(self) -> bool:
         """Whether the user has said what the source is, so that its classes are not doubted."""
-        return self.settings.kind != "auto" or self.settings.label_column is not None
+        return self.settings.kind != "auto" or bool(self.settings.label_column)
 
     def contents(self, folder: Path) -> Contents:
         """List a folder, once, and report what cannot be listed."""

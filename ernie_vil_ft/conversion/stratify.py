@@ -55,7 +55,8 @@ def assign_splits(rows: Sequence[Staged], fractions: Fractions, earlier: Mapping
             settled[row.group] = min(split, settled.get(row.group, split), key=SPLITS.index)
     # A picture under two classes has no right answer to score.
     settled.update({row.group: "train" for row in free if len(labels_of_picture[row.image_hash]) > 1})
-    chosen = hold_out(((row.record.label, row.group) for row in free), fractions, settled)
+    items = ((label, row.group) for row in free for label in row.record.labels or [None])
+    chosen = hold_out(items, fractions, settled)
     return [row.with_split(chosen[row.group]) if row.record.may_train else row for row in rows]
 
 
@@ -78,10 +79,14 @@ def hold_out(
         if not trained.issuperset(sizes[group]):
             splits[group] = "train"
     kept = {group for group in splits if earlier.get(group) == splits[group]}
+    awaited: set[str | None] = set()
+    if fractions.get("test"):
+        tested = {label for group, split in splits.items() if split == "test" for label in sizes[group]}
+        awaited = {label for labels in sizes.values() for label in labels} - tested
     # From opposite ends, so that a change in the size of one does not shift the other.
     for split, order in (("valid", list(splits)), ("test", list(reversed(splits)))):
         if fractions.get(split):
-            _fill(split, fractions[split], order, sizes, splits, kept)
+            _fill(split, fractions[split], order, sizes, splits, kept, awaited if split == "valid" else ())
     return splits
 
 
@@ -92,8 +97,12 @@ def _fill(
     sizes: Mapping[str, Counter[str | None]],
     splits: dict[str, str],
     kept: Collection[str],
+    awaited: Collection[str | None],
 ) -> None:
-    """Move groups from train to `split`, for the rarest label first. Each label keeps a group to train on."""
+    """Move groups from train to `split`, for the rarest label first.
+
+    Each label keeps a group to train on and, once it is in this split, another if it is `awaited` in the test split.
+    """
     totals: Counter[str | None] = Counter()
     held: Counter[str | None] = Counter()
     training: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
@@ -107,6 +116,9 @@ def _fill(
 
     def can_spare(group: str) -> bool:
         return all(len(training[label]) > 1 for label in sizes[group])
+
+    def leaves_enough(group: str) -> bool:
+        return all(len(training[label]) > 2 for label in sizes[group] if held[label] and label in awaited)
 
     def gain_of(group: str) -> int:
         """By how many images it brings its labels nearer to their shares."""
@@ -128,9 +140,10 @@ def _fill(
         if fraction * len(candidates) <= 1:
             candidates.sort(key=gain_of, reverse=True)
         for group in candidates:
-            if group not in kept and can_spare(group) and gain_of(group) > 0:
+            if group not in kept and can_spare(group) and leaves_enough(group) and gain_of(group) > 0:
                 move(group)
         spare = [group for group in training[label] if can_spare(group)]
         if spare and not held[label]:
             # Not simply the smallest: that is the class's oddest photos, and would make the score too low.
+            spare = list(filter(leaves_enough, spare)) or spare
             move(min(spare, key=lambda group: (group in kept, 2 * sizes[group][label] > totals[label])))

@@ -22,4 +22,5 @@ TOWERS: tuple[TowerName, ...] = ("image", "text")
 # How a picture becomes square: by cutting off its ends, or by adding a border.
 Fit = Literal["crop", "pad"]
 # A dataset may leave the choice to `train`.
+TaskName = Literal["classes", "tags", "captions"]
 FitChoice = Literal["auto", "crop", "pad"]

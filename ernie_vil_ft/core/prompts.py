@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +44,11 @@ def as_trained(classes: Iterable[ClassPrompts], trained: Iterable[ClassPrompts])
     return tuple(by_label.get(asked.label, asked) for asked in classes)
 
 
+def prompts_of(classes: Iterable[ClassPrompts]) -> tuple[str, ...]:
+    """The prompts of all these classes."""
+    return tuple(prompt for known in classes for prompt in known.prompts)
+
+
 def name_from_label(label: str) -> str:
     """The words that a label stands for: red_fox is "red fox"."""
     return " ".join(label.replace("_", " ").split()) or label
@@ -50,6 +57,21 @@ def name_from_label(label: str) -> str:
 def split_labels(text: str) -> list[str]:
     """The labels of a list as a person types it, with English or Chinese commas."""
     return text.replace("，", ",").split(",")
+
+
+def tags_as_cell(tags: Sequence[str]) -> str:
+    """A photo's tags as one cell of a table: with semicolons or, if a tag would then be misread, as a JSON list."""
+    if any(";" in tag or tag.startswith("[") for tag in tags):
+        return json.dumps(list(tags), ensure_ascii=False)
+    return ";".join(tags)
+
+
+def tags_in_cell(cell: str) -> tuple[str, ...]:
+    """The reverse of `tags_as_cell`."""
+    if cell.startswith('["'):
+        with suppress(ValueError):  # Then it is a tag that looks like a list.
+            return tuple(map(str, json.loads(cell)))
+    return tuple(tag.strip() for tag in cell.split(";") if tag.strip())
 
 
 def check_templates(templates: Sequence[str]) -> None:

@@ -27,6 +27,7 @@ def joined(parts: Sequence[Split]) -> Split:
     """Join splits end to end. Equal labels are one class, with the prompts of all."""
     if len(parts) == 1:
         return parts[0]
+    require_one_task(parts)
     return replace(
         parts[0],
         samples=list(chain.from_iterable(part.samples for part in parts)),
@@ -41,6 +42,20 @@ def joined(parts: Sequence[Split]) -> Split:
         was_held_out=all(part.was_held_out for part in parts),
         may_be_trained_on=all(part.may_be_trained_on for part in parts),
     )
+
+
+def require_one_task(splits: Sequence[Split]) -> None:
+    """Raise InputError if some have classes and others tags."""
+    of_tags = [split.origin for split in splits if split.has_tags]
+    of_classes = [split.origin for split in splits if split.has_labels]
+    if of_tags and of_classes:
+        raise input_error(
+            "tags-beside-classes",
+            "{tags} has tags, and {classes} has one class for each picture. A model has one or the other.",
+            fix="convert both with --task tags.",
+            tags=of_tags[0],
+            classes=of_classes[0],
+        )
 
 
 def _clip_count(split: Split) -> int:

@@ -266,8 +266,12 @@ def _read_shard(path: Path, shard: Shard, fix: Message) -> list[Sample]:
     for batch in batches:
         columns = [batch.column(name).to_pylist() for name in _METADATA]
         groups = batch.column("group").to_pylist() if "group" in schema.names else [""] * len(batch)
-        for row, (image_id, image_hash, label, captions, group) in enumerate(zip(*columns, groups)):
-            samples.append(Sample(image_id, image_hash, label, tuple(captions), path, batch, row, sys.intern(group)))
+        tag_lists = batch.column("tags").to_pylist() if "tags" in schema.names else [None] * len(batch)
+        for row, (image_id, image_hash, label, captions, group, listed) in enumerate(zip(*columns, groups, tag_lists)):
+            tags = None if listed is None else tuple(map(sys.intern, listed))
+            samples.append(
+                Sample(image_id, image_hash, label, tuple(captions), path, batch, row, sys.intern(group), tags)
+            )
     if len(samples) != shard.rows:
         raise input_error(
             "shard-rows-differ",

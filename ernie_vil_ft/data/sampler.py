@@ -64,7 +64,7 @@ class BatchSampler:
 def positive_mask(
     split: Split, rows: Sequence[int], random: np.random.Generator
 ) -> tuple[list[str], NDArray[np.bool_]]:
-    """Draw a caption for each row. Returns the distinct captions, and a rows x captions table of matches.
+    """Draw a caption for each row, or all for one with tags. Returns the distinct ones, and a table of matches.
 
     A pair matches when the image or a copy of it has that caption, or when the caption was drawn for its class.
     """
@@ -72,9 +72,15 @@ def positive_mask(
     class_columns: defaultdict[str | None, set[int]] = defaultdict(set)
     for row, draw in zip(rows, random.random(len(rows))):
         sample = split.samples[row]
+        if sample.tags is not None:
+            for caption in sample.captions:
+                columns.setdefault(caption, len(columns))
+            continue
         column = columns.setdefault(sample.captions[int(draw * len(sample.captions))], len(columns))
         if sample.label is not None:
             class_columns[sample.label].add(column)
+    if not columns:  # None of these photos has a tag.
+        columns[split.captions[0]] = 0
     matches = np.zeros((len(rows), len(columns)), dtype=bool)
     for index, row in enumerate(rows):
         own = [columns[caption] for caption in split.true_captions[row] if caption in columns]

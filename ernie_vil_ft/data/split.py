@@ -42,6 +42,13 @@ class Sample(NamedTuple):
     row: int
     # Shared by photos that belong together. Empty where the dataset has no groups.
     group: str = ""
+    # In place of a label. None where the dataset has no tags, and empty for a photo that none applies to.
+    tags: tuple[str, ...] | None = None
+
+    @property
+    def all_labels(self) -> tuple[str, ...]:
+        """Its class, or its tags."""
+        return (self.tags or ()) if self.label is None else (self.label,)
 
     def with_captions(self, more: tuple[str, ...]) -> Sample:
         """This sample, with those of `more` that it lacks."""
@@ -49,7 +56,7 @@ class Sample(NamedTuple):
 
     def without_answers(self) -> Sample:
         """This sample as a picture alone, which no task scores."""
-        return self._replace(label=None, captions=())
+        return self._replace(label=None, tags=None, captions=())
 
     def image_bytes(self) -> bytes:
         """The stored photo, or a clip's first frame."""
@@ -121,6 +128,16 @@ class Split:
         return [sample.label for sample in self.samples]
 
     @cached_property
+    def tags(self) -> list[tuple[str, ...] | None]:
+        """Each sample's tags, if its dataset has any."""
+        return [sample.tags for sample in self.samples]
+
+    @cached_property
+    def has_tags(self) -> bool:
+        """Whether its classes are tags."""
+        return any(tags is not None for tags in self.tags)
+
+    @cached_property
     def groups(self) -> NDArray[np.intp]:
         """The number of each sample's group. Where the dataset has no groups, each picture is one."""
         return np.unique([sample.group or sample.image_hash for sample in self.samples], return_inverse=True)[1]
@@ -171,9 +188,10 @@ class Split:
 
     @property
     def has_classes_only(self) -> bool:
-        """Whether every sample has a class, and every caption is one of the classes' prompts."""
+        """Whether every sample has a class or tags, and every caption is one of the classes' prompts."""
         prompts = set(chain.from_iterable(entry.prompts for entry in self.classes))
-        return prompts.issuperset(self.captions) and None not in self.labels
+        is_labelled = all(sample.label is not None or sample.tags is not None for sample in self.samples)
+        return is_labelled and prompts.issuperset(self.captions)
 
     def select(self, rows: Iterable[int]) -> Split:
         """The same split with some of its samples."""
@@ -183,14 +201,20 @@ class Split:
         """Add each sample's class prompts to its own captions, so that training teaches what `predict` will ask."""
         if not self.classes or not self.has_own_captions:
             return self
-        prompts: dict[str | None, tuple[str, ...]] = {entry.label: entry.prompts for entry in self.classes}
-        return replace(self, samples=[sample.with_captions(prompts.get(sample.label, ())) for sample in self.samples])
+        prompts = {entry.label: entry.prompts for entry in self.classes}
+        samples = []
+        for sample in self.samples:
+            own_prompts = chain.from_iterable(prompts.get(label, ()) for label in sample.all_labels)
+            samples.append(sample.with_captions(tuple(own_prompts)))
+        return replace(self, samples=samples)
 
     def fingerprint(self) -> str:
         """A hash of all that a run learns from. Checkpoints hold it, so it must stay as it is."""
         digest = hashlib.sha256("".join(self.checksums).encode())
         for sample in self.samples:
             digest.update(json.dumps([sample.image_id, sample.image_hash, sample.label, sample.captions]).encode())
+        if self.has_tags:
+            digest.update(json.dumps(self.tags).encode())
         if self.fit == "pad":
             digest.update(self.fit.encode())
         return digest.hexdigest()[:FINGERPRINT_DIGITS]

@@ -9,7 +9,7 @@ from typing import Any
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, message, translations_of
-from ernie_vil_ft.core.names import FitChoice
+from ernie_vil_ft.core.names import FitChoice, TaskName
 from ernie_vil_ft.core.prompts import ClassPrompts, name_from_label
 from ernie_vil_ft.files.json_files import read_versioned_json, write_json
 from ernie_vil_ft.formats.image_settings import fit_called
@@ -19,7 +19,7 @@ from ernie_vil_ft.formats.results.dataset import ClassSummary, DatasetSummary, S
 MANIFEST_NAME = "manifest.json"
 FINDINGS_NAME = "findings.csv"
 FORMAT = "ernie-ft-dataset"
-# Version 3 added the groups, `fit` "auto", `class_names`, `may_train_on_valid` and the corrections' hashes.
+# Version 3 added groups, tags, `fit` "auto", `class_names`, `may_train_on_valid` and the corrections' hashes.
 FORMAT_VERSION = 3
 SPLITS = ("train", "valid", "test")
 SHARD_NAME = re.compile(r"(train|valid|test)-\d{5}-of-\d{5}\.arrow")
@@ -68,7 +68,7 @@ class Skipped:
 
 @dataclass(frozen=True)
 class AppliedCorrection:
-    """A line of --corrections. `action` is keep, relabel or drop, and only relabel has a `label`."""
+    """A line of --corrections. `action` is keep, relabel or drop, and only relabel has a `label`, or a cell of tags."""
 
     image_id: str
     action: str
@@ -100,6 +100,15 @@ class Manifest:
     # Nobody asked for the validation split, so a run that cross-validates may train on it too.
     may_train_on_valid: bool = False
     has_groups: bool = True
+    # Whether its classes are tags, of which a picture has any number.
+    has_tags: bool = False
+
+    @property
+    def task(self) -> TaskName:
+        """What a model learns from it first."""
+        if self.has_tags:
+            return "tags"
+        return "classes" if self.classes else "captions"
 
     @property
     def shards(self) -> list[Shard]:
@@ -139,6 +148,7 @@ class Manifest:
                 fit="auto" if content.get("fit") == "auto" else fit_called(content.get("fit", "crop")),
                 class_names=_class_names_from_json(content),
                 may_train_on_valid=bool(content.get("may_train_on_valid", "valid" in content["held_out"])),
+                has_tags=bool(content.get("has_tags")),
                 has_groups=bool(content.get("has_groups")),
                 corrections=tuple(AppliedCorrection(**line) for line in content.get("corrections", ())),
             )
@@ -161,6 +171,7 @@ class Manifest:
         return DatasetSummary(
             output_dir=str(folder),
             kind=self.kind,
+            task=self.task,
             splits=splits,
             classes=[class_summary(entry) for entry in self.classes],
             skipped=[SkippedFile(path=file.path, reason=file.reason.text) for file in self.skipped],

@@ -63,6 +63,7 @@ def _upstream_summary(dataset: Dataset, splits: list[Split]) -> DatasetSummary:
     return DatasetSummary(
         output_dir=str(dataset.folder.path),
         kind="upstream",
+        task="classes" if classes else "captions",
         splits=summaries,
         classes=list(classes.values()),
         skipped=[],

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
 from ernie_vil_ft.core.messages import message
-from ernie_vil_ft.core.names import FitChoice
+from ernie_vil_ft.core.names import FitChoice, TaskName
 from ernie_vil_ft.core.prompts import DEFAULT_TEMPLATES
 from ernie_vil_ft.files.reading import is_encoding
 from ernie_vil_ft.settings.defaults import DEFAULT_FRAMES
@@ -59,11 +59,14 @@ class ConvertSettings:
     """The flags of `ernie-ft convert`."""
 
     kind: Kind = _reading(OneOf(Kind), f"What SOURCE is: {', '.join(get_args(Kind))}.", "auto")
+    task: TaskName | None = _reading(
+        OneOf(TaskName), "What the labels are: classes, tags or captions. Found if left out."
+    )
     image_dir: str | None = _reading(path, "Folder that the annotations' paths or ids refer to.")
     image_column: str | None = _reading(text, "The table's column of images, if its name is unusual.")
     video_column: str | None = _reading(text, "Its column of videos.")
     caption_column: tuple[str, ...] = _reading(texts, "Its column of captions; repeatable.", ())
-    label_column: str | None = _reading(text, "Its column of classes.")
+    label_column: tuple[str, ...] = _reading(texts, "Its column of classes; repeatable, for tags.", ())
     split_column: str | None = _reading(text, "Its column of splits.")
     group_column: str | None = _reading(text, "Its column of groups, such as visits, that each stay in one split.")
     encoding: str | None = _reading(encoding, "Encoding of its text, such as big5: UTF-8, UTF-16 or GBK if left out.")
@@ -95,9 +98,11 @@ class ConvertSettings:
     def columns(self) -> dict[str, tuple[str, ...]]:
         """The columns that were named, by role."""
         columns: dict[str, tuple[str, ...]] = {}
-        for role in ("image", "video", "label", "split", "group"):
+        for role in ("image", "video", "split", "group"):
             if name := getattr(self, f"{role}_column"):
                 columns[role] = (name,)
+        if self.label_column:
+            columns["label"] = self.label_column
         if self.caption_column:
             columns["caption"] = self.caption_column
         return columns

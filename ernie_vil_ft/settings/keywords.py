@@ -16,11 +16,12 @@ from ernie_vil_ft.core.paths import PathLike
 
 class ReadingKeywords(TypedDict, total=False):
     kind: Literal["auto", "classes", "subfolders", "names", "table", "upstream", "list", "captions", "sidecars", "webdataset"] | None
+    task: Literal["classes", "tags", "captions"] | None
     image_dir: PathLike | None
     image_column: str | None
     video_column: str | None
     caption_column: str | Sequence[str] | None
-    label_column: str | None
+    label_column: str | Sequence[str] | None
     split_column: str | None
     group_column: str | None
     encoding: str | None

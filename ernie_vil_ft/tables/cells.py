@@ -78,6 +78,14 @@ def texts_in(*cells: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(unicodedata.normalize("NFC", text) for text in texts if text))
 
 
+def labels_in(cell: Any) -> tuple[str, ...]:
+    """The labels in a cell that holds one or a list. Repeats stay, since a list of 0s and 1s is read by position."""
+    values = [] if cell == "[]" else listed(unpacked(cell))
+    if len(values) > 1:
+        values = [int(value) if isinstance(value, bool) else value for value in values]
+    return tuple(filter(None, map(cell_text, values)))
+
+
 def captions_in(*cells: Any) -> tuple[str, ...]:
     """As `texts_in`, within the limit on a caption's length."""
     captions = texts_in(*cells)

@@ -127,11 +127,11 @@ def test_detection_lists_are_refused():
 @pytest.mark.parametrize(
     "name", ["comma.csv", "dunhao.csv", "list.jsonl", "pandas-list.csv", "pipe.csv", "semicolon.csv", "space.csv"]
 )
-def test_several_labels_are_refused_by_name_and_never_become_a_class(name):
+def test_several_labels_are_tags_or_left_out_and_never_become_a_class(name):
     sample_source("multi-label")
-    problem = problem_of(name)
-    assert problem.code == "multi-label" and "a2.jpg: several labels (cat, dog)" in problem.detail
-    result = follow(problem, "leave out")
+    as_tags = follow(problem_of(name), "several tags") if name == "space.csv" else convert(name)
+    assert (as_tags["task"], classes(as_tags)) == ("tags", ["cat", "dog"])
+    result = convert(name, max_skipped=0.5)
     assert classes(result) == ["cat", "dog"] and warned(result, "several labels", "a2.jpg")
 
 
@@ -139,17 +139,27 @@ def test_several_labels_are_refused_by_name_and_never_become_a_class(name):
     "labels",
     [
         ["cat"] * 30 + ["dog"] * 30 + ["cat, dog"],
-        ["cat", "cat", "cat;bird", "cat;bird"],
-        ["cat|dog", "dog|bird", "cat|bird"] * 2,
-        ["16 0", "16 0", "7 1 2", "7 1 2"],
+        ["apple, red", "apple, green", "pear, red", "pear, green"] * 2,
         ["cat", "dog", "cat/dog"] * 2,
     ],
 )
-def test_other_ways_to_join_labels(labels):
+def test_labels_that_may_or_may_not_be_joined_are_refused(labels):
     assert problem_of(table(labels)).code == "multi-label"
 
 
-def test_a_row_for_each_label_is_refused():
+@pytest.mark.parametrize(
+    ("labels", "tags"),
+    [
+        (["cat", "cat", "cat;bird", "cat;bird"], ["bird", "cat"]),
+        (["cat|dog", "dog|bird", "cat|bird"] * 2, ["bird", "cat", "dog"]),
+        (["16 0", "16 0", "7 1 2", "7 1 2"], ["0", "1", "16", "2", "7"]),
+    ],
+)
+def test_other_ways_to_join_labels(labels, tags):
+    assert classes(convert(table(labels))) == tags
+
+
+def test_one_picture_with_a_second_row_is_refused():
     source = table(["cat", "dog", "cat"])
     write_text(source, source.read_text() + "\n2.jpg,dog")
     assert "2.jpg: several labels (cat, dog)" in problem_of(source).detail
@@ -157,7 +167,7 @@ def test_a_row_for_each_label_is_refused():
 
 @pytest.mark.parametrize(
     "names",
-    [["sunglasses, shades", "hat"], ["apple, red", "apple, green", "pear, red", "pear, green"], ["hot dog", "dog"]],
+    [["sunglasses, shades", "hat"], ["hot dog", "dog"]],
 )
 def test_a_name_may_hold_a_separator(names):
     assert classes(convert(table(names * 2))) == sorted(names)

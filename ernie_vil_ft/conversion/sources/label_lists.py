@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ernie_vil_ft.conversion.multi_label import several_labels
 from ernie_vil_ft.conversion.records import Listing, Record
 from ernie_vil_ft.conversion.sense import is_file_name, word_count
 from ernie_vil_ft.conversion.source import Contents, Source
@@ -35,6 +34,7 @@ _LINE_FORMS = (
 # How a spreadsheet saves a cell that has a comma or a quote.
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _NUMBERS = re.compile(r"\d+([,\s]\s*\d+)+")
+_JOINED_TAGS = re.compile(r"[^;|.。]{1,30}([;|][^;|.。]{1,30})+")
 _NUMBERED_NAME = re.compile(r"(?P<number>\d{1,18})[\s,:，：=]+(?P<name>.+)")
 _NAME_AND_NUMBER = re.compile(r"(?P<name>.*[^\s,:，：=])[\s,:，：=]+(?P<number>\d{1,18})")
 _BACKGROUND = re.compile(r"_*(background|背景)_*", re.IGNORECASE)
@@ -83,7 +83,7 @@ def read_lists(files: Mapping[Path, str | None], source: Source, contents: Conte
         for line in lines[path]:
             place = line_place(path, line.number)
             try:
-                pairs.add(_record(line, are_captions, finder)._replace(split=split, place=place))
+                pairs.add(_record(line, are_captions, finder, source)._replace(split=split, place=place))
             except BadRow as error:
                 pairs.skip(line.path, error.reason, place)
     if names_file and not are_captions:
@@ -185,6 +185,8 @@ def _are_captions(files: Collection[Sequence[_Line]], source: Source) -> bool:
     """Captions are numbered, or they are phrases that seldom repeat. Labels are short, and repeat."""
     if source.settings.kind != "auto":
         return source.settings.kind == "captions"
+    if source.settings.task:
+        return source.settings.task == "captions"
     texts = []
     for lines in files:
         if lines and lines[0].is_numbered:
@@ -192,17 +194,19 @@ def _are_captions(files: Collection[Sequence[_Line]], source: Source) -> bool:
         texts += [line.text for line in lines if line.text]
     distinct = set(texts)
     phrases = [text for text in distinct if word_count(text) >= 3 and not is_file_name(text)]
+    phrases = [text for text in phrases if not _JOINED_TAGS.fullmatch(text)]
     return 2 * len(phrases) > len(distinct) and 2 * len(distinct) > len(texts) > 2
 
 
-def _record(line: _Line, is_caption: bool, finder: MediaFinder) -> Record:
-    if not line.text:
+def _record(line: _Line, is_caption: bool, finder: MediaFinder, source: Source) -> Record:
+    has_no_tag = source.settings.task == "tags" and bool(line.path)
+    if not line.text and not has_no_tag:
         raise BadRow(message("not-a-list-line", 'not "path label"'))
-    if not is_caption and _NUMBERS.fullmatch(line.text):
-        raise BadRow(several_labels([line.text]))
-    if "\t" in line.text:
+    are_numbers = not is_caption and _NUMBERS.fullmatch(line.text)
+    if "\t" in line.text and not are_numbers:
         raise BadRow(message("too-many-tabs", "more than two values; add a header row, so that it is read as a table"))
     image_id, path = finder.find(line.path)
     if is_caption:
         return Record(image_id, path, is_video_name(path.name), captions=captions_in(line.text))
-    return Record(image_id, path, is_video_name(path.name), label=line.text)
+    labels = re.findall(r"\d+", line.text) if are_numbers else list(filter(None, [line.text]))
+    return Record(image_id, path, is_video_name(path.name)).with_labels(labels)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path, PurePath
 from typing import Any
 
-from ernie_vil_ft.conversion.multi_label import several_labels
 from ernie_vil_ft.conversion.records import Listing, Record
 from ernie_vil_ft.conversion.source import Contents, Source
 from ernie_vil_ft.conversion.sources.layouts import detection_error, unannotated
@@ -37,7 +36,7 @@ def has_flags(source: Source, contents: Contents) -> bool:
 
 
 def read_flags(source: Source, contents: Contents) -> Listing:
-    """Take the flag that is set for a picture's class."""
+    """Take the flags that are set for a picture's labels."""
     tree = contents.tree
     pairs = Pairs(Listing("sidecars", message("layout-labelme", "images with LabelMe's flags")))
     splits = contents.folder_splits()
@@ -49,13 +48,12 @@ def read_flags(source: Source, contents: Contents) -> Listing:
             pairs.skip(name, document, path.name)
             continue
         labels = _set_flags(document)
-        if not labels or _IGNORE in labels:
+        has_no_tag = source.settings.task == "tags" and bool(document["flags"])
+        if _IGNORE in labels or not (labels or has_no_tag):
             pairs.leave_out(name, unannotated(), path.name)
-        elif len(labels) > 1:
-            pairs.skip(name, several_labels(labels), path.name)
         else:
-            split = splits[parts]
-            pairs.add(Record(name, tree.path(parts), contents.media[parts], labels[0], split=split, place=str(path)))
+            record = Record(name, tree.path(parts), contents.media[parts], split=splits[parts], place=str(path))
+            pairs.add(record.with_labels(labels))
     return pairs.finish(contents, source.diagnostics)
 
 

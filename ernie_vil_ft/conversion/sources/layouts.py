@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -20,13 +21,16 @@ from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES
-from ernie_vil_ft.tables.cells import BadRow, listed
-from ernie_vil_ft.tables.columns import Chosen, find_columns, is_split_flag, label_columns, names_meaning
+from ernie_vil_ft.tables.cells import BadRow, labels_in, listed
+from ernie_vil_ft.tables.columns import Chosen, find_columns, is_split_flag, label_columns, names_meaning, plain_name
 from ernie_vil_ft.tables.table import StreamedRows, Table, TableRow, item_place
 
 Cells = dict[str, Any]
 # A row that is sound and holds no pair has the reason under this key, which no file's column can have.
 LEFT_OUT = "\0left out"
+# True for such a row where someone looked at the picture, and chose nothing.
+NOTHING_CHOSEN = "\0nothing chosen"
+_NUMBERED_LABEL = re.compile(r"(label|tag|class|标签|类别)\d+")
 _ROWS_LOOKED_AT = 50
 _ASSISTANTS = ("gpt", "assistant")
 _ANSWERS = (("q", "a"), ("Q", "A"), ("question", "answer"))
@@ -36,6 +40,7 @@ _REGION_KEYS = {
     *("x", "points", "rle", "sequence", "ranges"),
 }
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0, "": 0.0, "none": 0.0}
+_MARKS = {"yes": 1.0, "y": 1.0, "是": 1.0, "有": 1.0, "√": 1.0, "✓": 1.0, "no": 0.0, "n": 0.0, "否": 0.0, "无": 0.0}
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class Adapted:
 
 def adapt(table: Table, chosen: Chosen) -> Adapted:
     """Recognize a table's layout by its first rows. A flag for the captions or labels keeps it as it is."""
+    if len(chosen.get("label", ())) > 1:
+        return _with_joined_columns(table, label_columns(table.columns, chosen))
     if chosen.get("caption") or chosen.get("label"):
         return Adapted(table)
     head = [row.cells for row in islice(table.rows, _ROWS_LOOKED_AT) if not row.fault]
@@ -73,7 +80,38 @@ def adapt(table: Table, chosen: Chosen) -> Adapted:
         layout = message("layout-one-hot", "a table with a column of 0 and 1 for each class")
         others = sorted(set(table.columns) - set(classes), key=table.columns.index)
         return Adapted(_reshaped(table, [*others, "label"], partial(_one_hot, classes)), layout)
+    numbered = [column for column in table.columns if _NUMBERED_LABEL.fullmatch(plain_name(column))]
+    if len(numbered) > 1 and not label_columns(table.columns, chosen):
+        return _with_joined_columns(replace(table, columns=[*table.columns, "label"]), ["label", *numbered])
     return Adapted(table)
+
+
+def _with_joined_columns(table: Table, columns: list[str]) -> Adapted:
+    """The table with the labels of all these columns in the first. A column of yes and no stands for its own name."""
+    values: dict[str, set[str]] = {column: set() for column in columns}
+    for row in table.rows:
+        for column, found in values.items():
+            found.add(str(row.cells.get(column)).strip().lower())
+    marks = {column for column, found in values.items() if all(_mark(value) in (0, 1) for value in found - {"nan"})}
+
+    def joined(cells: Cells) -> Cells:
+        labels = []
+        for column in columns:
+            for label in labels_in(cells.get(column)):
+                if column in marks:
+                    labels += [column] if _mark(label.lower()) else []
+                elif label.isdecimal() and not _NUMBERED_LABEL.fullmatch(plain_name(column)):
+                    labels.append(f"{column} {label}")  # Size 2 is not grade 2.
+                else:
+                    labels.append(label)
+        return {**cells, **dict.fromkeys(columns[:1], labels)}
+
+    layout = message("layout-label-columns", "a table with several columns of labels")
+    return Adapted(_reshaped(table, table.columns, joined), layout)
+
+
+def _mark(text: str) -> float:
+    return _MARKS.get(text, _number(text))
 
 
 def _reshaped(table: Table, columns: list[str], reshape: Callable[[Cells], Cells]) -> Table:
@@ -199,6 +237,7 @@ def _label_studio(table_name: str, cells: Cells) -> Cells:
     reshaped: Cells = {**inputs, "image": path, "label": labels, "caption": captions}
     if not any(labels + captions):
         reshaped[LEFT_OUT] = unannotated()
+        reshaped[NOTHING_CHOSEN] = bool(_annotations(cells) or cells.get("annotation_id"))
     return reshaped
 
 
@@ -209,11 +248,20 @@ def _task_inputs(cells: Cells) -> Cells:
     return cells
 
 
+def _annotations(task: Cells) -> list[Cells]:
+    return [annotation for annotation in _objects(task.get("annotations")) if not annotation.get("was_cancelled")]
+
+
 def _full_results(task: Cells) -> list[Cells]:
     values = []
-    for annotation in _objects(task.get("annotations")):
-        if not annotation.get("was_cancelled"):
-            values += _objects([result.get("value") for result in _objects(annotation.get("result"))])
+    opinions = set()
+    for annotation in _annotations(task):
+        own = _objects([result.get("value") for result in _objects(annotation.get("result"))])
+        values += own
+        choices = [listed(value.get("choices", [])) for value in own if not _REGION_KEYS & set(value)]
+        opinions.add(frozenset(map(str, chain.from_iterable(choices))))
+    if len(opinions - {frozenset()}) > 1:
+        raise BadRow(message("annotators-disagree", "its annotators chose different labels; keep one annotation"))
     return values
 
 

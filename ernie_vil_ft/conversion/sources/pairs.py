@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -17,6 +18,7 @@ from ernie_vil_ft.formats.manifest import SPLITS, Skipped
 from ernie_vil_ft.media.kinds import suffix_name
 
 NOT_LISTED = message("not-listed", "no annotation lists it")
+_N_HOT = re.compile(r"\[?\s*[01](\.0*)?([,;\s]+[01](\.0*)?)+\s*\]?")
 
 
 class Pairs:
@@ -66,6 +68,8 @@ class Pairs:
             key = self._real_path(record.media)
         if record.label is not None:
             record = record._replace(label=unicodedata.normalize("NFC", record.label))
+        if record.tags:
+            record = record._replace(tags=tuple(unicodedata.normalize("NFC", tag) for tag in record.tags))
         if record.split:
             self.listing.given_splits.add(record.split)
         if key in self._records:
@@ -92,10 +96,10 @@ class Pairs:
         for key, record in self._records.items():
             if record.group in self._joined_to:
                 self._records[key] = record._replace(group=self._group_called(record.group))
-        listing.records = list(self._records.values())
+        listing.records = _with_n_hot_read(list(self._records.values()))
         for record in listing.records:
-            if record.label is not None:
-                listing.class_places.setdefault(record.label, record.place)
+            for label in record.labels:
+                listing.class_places.setdefault(label, record.place)
         if contents:
             self._account_for_the_rest(contents, diagnostics)
         unplaced = [record.place or record.image_id for record in listing.records if not record.split]
@@ -124,7 +128,7 @@ class Pairs:
         if key not in self._captions:
             self._captions[key] = dict.fromkeys(first.captions)
         self._captions[key].update(dict.fromkeys(record.captions))
-        if (first.label, first.split) == (record.label, record.split):
+        if (first.labels, first.split) == (record.labels, record.split):
             return
         places = _both(first.place, record.place).text
         if first.label and record.label and first.label != record.label:
@@ -132,7 +136,9 @@ class Pairs:
         if first.split and record.split and first.split != record.split:
             self.listing.issues.append(issue_between("listed in two splits", first, record, places))
         earlier_split = min(filter(None, (first.split, record.split)), key=SPLITS.index, default=None)
-        self._records[key] = first._replace(label=first.label or record.label, split=earlier_split)
+        labels = first.labels if first.labels == record.labels else tuple(dict.fromkeys(first.labels + record.labels))
+        merged = first.with_labels(labels)._replace(split=earlier_split)
+        self._records[key] = merged._replace(label=first.label or merged.label)
 
     def _account_for_the_rest(self, contents: Contents, diagnostics: Diagnostics) -> None:
         listing = self.listing
@@ -159,24 +165,29 @@ class Pairs:
             )
 
 
+def _with_n_hot_read(records: list[Record]) -> list[Record]:
+    """Where every picture has equally many 0s and 1s, its labels are the positions of the 1s. None is left twice."""
+    cells = [",".join(record.labels) for record in records]
+    if all(_N_HOT.fullmatch(cell) for cell in cells if cell):
+        rows = [re.findall(r"([01])(?:\.0*)?", cell) for cell in cells]
+        if len(set(map(len, filter(None, rows)))) == 1:
+            positions = ([str(number) for number, bit in enumerate(bits) if bit == "1"] for bits in rows)
+            return [record.with_labels(labels) for record, labels in zip(records, positions)]
+    for number, record in enumerate(records):
+        if record.label is None and record.tags:
+            records[number] = record.with_labels(list(dict.fromkeys(record.tags)))
+    return records
+
+
 def _both(first: object, second: object) -> Message:
     return message("first-and-second", "{first} and {second}", first=first, second=second)
 
 
 def _warn_of_double_listings(listing: Listing, diagnostics: Diagnostics) -> None:
-    in_two_classes = {}
     in_two_splits = {}
     for issue in listing.issues:
-        if issue.finding == "listed under two classes":
-            in_two_classes[issue.path] = with_note(issue.path, _both(issue.label, issue.other_label))
-        elif issue.finding == "listed in two splits":
+        if issue.finding == "listed in two splits":
             in_two_splits[issue.path] = with_note(issue.path, _both(issue.split, issue.other_split))
-    if in_two_classes:
-        diagnostics.warning(
-            "listed-in-two-classes",
-            "These are listed under two classes, and keep the first: {paths}. Remove the wrong rows.",
-            paths=some(in_two_classes.values()),
-        )
     if in_two_splits:
         diagnostics.warning(
             "listed-in-two-splits",

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ernie_vil_ft.conversion.garbled import require_no_slip
-from ernie_vil_ft.conversion.multi_label import several_labels
-from ernie_vil_ft.conversion.records import Listing, Record, with_reasons
+from ernie_vil_ft.conversion.records import Listing, Record, with_reasons, without_meaning
 from ernie_vil_ft.conversion.source import Contents, Source, choose_from
-from ernie_vil_ft.conversion.sources.layouts import LEFT_OUT, adapt, unannotated
+from ernie_vil_ft.conversion.sources.layouts import LEFT_OUT, NOTHING_CHOSEN, adapt, unannotated
 from ernie_vil_ft.conversion.sources.media_search import FolderSearch, MediaFinder
 from ernie_vil_ft.conversion.sources.pairs import Pairs
 from ernie_vil_ft.core.errors import InputError, input_error
@@ -23,7 +22,7 @@ from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES, is_video_name
 from ernie_vil_ft.settings.readers import is_boolean, is_true
-from ernie_vil_ft.tables.cells import BadRow, Unlabelled, captions_in, cell_text, groups_in, texts_in, unpacked
+from ernie_vil_ft.tables.cells import BadRow, Unlabelled, captions_in, cell_text, groups_in, labels_in, unpacked
 from ernie_vil_ft.tables.columns import (
     Columns,
     check_chosen,
@@ -79,6 +78,7 @@ def _read_parts(parts: Sequence[_Part], source: Source, contents: Contents | Non
         pairs.note_annotations(path)
         adapted = adapt(published, source.settings.columns)
         table = adapted.table
+        pairs.listing.has_several_annotators |= "annotator" in published.columns
         head = first_rows(table)
         columns = _columns(table, head, path, source)
         descriptions[_description(adapted.layout, columns)] = None
@@ -157,7 +157,7 @@ class _RowReader:
         images = media_in(row, self.columns.image)
         videos = media_in(row, self.columns.video)
         names = [shown_name(media) for media in images or videos] or [""]
-        if LEFT_OUT in row.cells:
+        if LEFT_OUT in row.cells and not (self._are_tags and row.cells.get(NOTHING_CHOSEN)):
             self.pairs.leave_out(names[0], row.cells[LEFT_OUT], row.place)
             return
         try:
@@ -174,23 +174,25 @@ class _RowReader:
             except BadRow as error:
                 self.pairs.skip(name, error.reason, row.place)
 
+    @property
+    def _are_tags(self) -> bool:
+        return self.source.settings.task == "tags"
+
     def _meaning(self, row: TableRow) -> Record:
         """The row's record, but for its media."""
         captions = captions_in(*(unpacked(row.cells.get(column)) for column in self.columns.captions))
-        labels = texts_in(unpacked(_cell(row, self.columns.label)))
-        if len(labels) > 1:
-            raise BadRow(several_labels(labels))
+        labels = labels_in(_cell(row, self.columns.label))
         split = _split(cell_text(_cell(row, self.columns.split)) or self.split)
         if self.columns.split_flags and split in (None, "train"):
             split = flagged_split({column: is_true(_mark(row, column)) for column in self.columns.split_flags})
         if not captions and not labels:
-            # Published test splits often withhold their labels.
-            if split == "test" or isinstance(_cell(row, self.columns.label), Unlabelled):
+            if isinstance(_cell(row, self.columns.label), Unlabelled):
                 raise BadRow(unannotated())
-            raise BadRow(message("row-without-meaning", "the row has no caption or label"))
+            if not self._are_tags:
+                # Published test splits often withhold their labels.
+                raise BadRow(unannotated() if split == "test" else without_meaning())
         group = self.pairs.join_groups(groups_in(_cell(row, self.columns.group)))
-        label = next(iter(labels), None)
-        return Record("", Path(), label=label, captions=captions, split=split, place=row.place, group=group)
+        return Record("", Path(), captions=captions, split=split, place=row.place, group=group).with_labels(labels)
 
     def _add_media(self, media: Any, template: Record, row: TableRow) -> None:
         if not is_embedded(media):

@@ -14,7 +14,6 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
-from ernie_vil_ft.conversion.multi_label import several_labels
 from ernie_vil_ft.conversion.records import Fetch, Listing, Record
 from ernie_vil_ft.conversion.source import Contents, Source
 from ernie_vil_ft.conversion.sources.archives import unpacked_limit
@@ -29,7 +28,7 @@ from ernie_vil_ft.files.reading import read_text
 from ernie_vil_ft.files.walk import is_clutter
 from ernie_vil_ft.media.kinds import MEDIA_SUFFIXES, is_video_name, suffix_name
 from ernie_vil_ft.media.unreadable import MAX_FILE_BYTES, read_range
-from ernie_vil_ft.tables.cells import BadRow, captions_in, texts_in
+from ernie_vil_ft.tables.cells import BadRow, captions_in, labels_in, texts_in
 from ernie_vil_ft.tables.columns import find_columns
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
@@ -106,13 +105,16 @@ def read_webdataset(shards: Mapping[Path, str | None], source: Source, contents:
     texts = decode_captions({sample.place: sample.caption for sample in samples if sample.caption is not None}, source)
     for sample in samples:
         try:
-            label, captions = _meaning(sample, texts.get(sample.place))
+            labels, captions = _meaning(sample, texts.get(sample.place))
+            is_annotated = sample.label is not None or sample.metadata is not None
+            if not labels and not captions and not (is_annotated and source.settings.task == "tags"):
+                raise BadRow(message("sample-without-meaning", "the sample has no caption or label"))
         except BadRow as error:
             pairs.skip(next(iter(sample.media), sample.key), error.reason, str(sample.shard))
             continue
         name, fetch = next(iter(sample.media.items()))
-        record = Record(name, fetch, is_video_name(name), label, captions, shards[sample.shard], str(sample.shard))
-        pairs.add_embedded(record, sample.place)
+        record = Record(name, fetch, is_video_name(name), None, captions, shards[sample.shard], str(sample.shard))
+        pairs.add_embedded(record.with_labels(labels), sample.place)
     names_file = (source.path if contents else source.path.parent) / "classnames.txt"
     if names_file.is_file():
         pairs.note_annotations(names_file)
@@ -190,8 +192,8 @@ def _damage_reported(shard: Path) -> Iterator[None]:
         ) from error
 
 
-def _meaning(sample: _Sample, text: str | Message | None) -> tuple[str | None, tuple[str, ...]]:
-    """The label and the captions: from the .cls and the .txt, or else from the .json."""
+def _meaning(sample: _Sample, text: str | Message | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The labels and the captions: from the .cls and the .txt, or else from the .json."""
     if sample.fault:
         raise BadRow(sample.fault)
     if len(sample.media) != 1:
@@ -204,12 +206,8 @@ def _meaning(sample: _Sample, text: str | Message | None) -> tuple[str | None, t
         cells = _metadata(sample.metadata)
         columns = find_columns(list(cells), {})
         captions = captions_in(*map(cells.get, columns.captions))
-        labels = texts_in(cells.get(columns.label or ""))
-    if len(labels) > 1:
-        raise BadRow(several_labels(labels))
-    if not labels and not captions:
-        raise BadRow(message("sample-without-meaning", "the sample has no caption or label"))
-    return next(iter(labels), None), captions
+        labels = labels_in(cells.get(columns.label or ""))
+    return labels, captions
 
 
 def _metadata(raw: bytes) -> dict[str, Any]:

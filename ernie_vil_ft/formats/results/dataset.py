@@ -6,6 +6,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from ernie_vil_ft.core.names import TaskName
 from ernie_vil_ft.formats.results.common import SkippedFile, Warned
 
 IssueKind = Literal["wrong label", "outlier"]
@@ -55,6 +56,7 @@ class DatasetSummary(Warned, _OnRequest):
 
     output_dir: str
     kind: str
+    task: TaskName
     splits: dict[str, SplitSummary]
     classes: list[ClassSummary]
     skipped: list[SkippedFile]

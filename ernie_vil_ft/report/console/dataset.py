@@ -105,7 +105,8 @@ def _class_table(summary: DatasetSummary) -> str:
         rows.insert(_CLASSES_AT_EACH_END, [f"... {hidden}", where, *["" for _ in splits]])
     heading: list[object] = ["", ""]
     if classes:
-        heading = [message("heading-class", "class"), message("heading-prompts", "prompts")]
+        kind = message("heading-tag", "tag") if summary["task"] == "tags" else message("heading-class", "class")
+        heading = [kind, message("heading-prompts", "prompts")]
     total = [message("heading-total", "total"), "", *(split["samples"] for split in splits.values())]
     return table([[*heading, *splits], *rows, total], text_columns=2)
 

@@ -80,7 +80,7 @@ def test_bad_lines_of_a_list_are_named(folder):
     found = reasons(convert("list.txt", image_dir=folder, max_skipped=0.5))
     assert found == {
         "red/1.jpg": 'not "path label" (list.txt, line 3)',
-        "blue/1.jpg": "several labels (0,1,0); give one (list.txt, line 4)",
+        "blue/1.jpg": "several labels (0, 1); give one (list.txt, line 4)",
     }
 
 

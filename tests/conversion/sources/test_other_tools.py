@@ -103,7 +103,7 @@ def test_labelme_pictures_without_one_flag():
     Path("photos/2.json").unlink()
     assert set(reasons(convert("photos"))) == {"0.png", "1.png", "2.png"}
     write_text("photos/0.json", '{"flags": {"猫": true, "狗": true}}')
-    assert problem_of("photos").code == "multi-label"
+    assert problem_of("photos", task="classes").code == "multi-label"
 
 
 def test_labelme_outlines_are_no_classes():

@@ -255,11 +255,11 @@ def test_label_studio_tasks_that_were_skipped_or_not_done_are_left_out():
     assert list(reasons(result)) == ["b.jpg", "c.jpg"] and "rows-without-pair" in codes(result)
 
 
-def test_a_one_hot_row_with_two_classes_is_refused():
+def test_a_one_hot_row_with_two_ones_is_no_class():
     sample_source("one-hot")
     table = write_text("train.csv", "image_id,cat,dog\na0,1,0\na1,0,1\na2,1.0,1.0\n")
-    problem = problem_of(table)
-    assert problem.code == "multi-label" and "a2: several labels (cat, dog)" in problem.detail
+    problem = problem_of(table, task="classes")
+    assert problem.code == "multi-label" and "a2.jpg: several labels (cat, dog)" in problem.detail
 
 
 def test_a_bad_cell_of_a_one_hot_table_costs_its_row():
