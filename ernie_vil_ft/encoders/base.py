@@ -17,6 +17,7 @@ from ernie_vil_ft.core.vectors import Vectors, l2_normalize
 from ernie_vil_ft.encoders.text_batches import text_batches
 from ernie_vil_ft.formats.image_settings import ImageSettings
 from ernie_vil_ft.media.preprocess import Pixels
+from ernie_vil_ft.tasks.classifier import Tagger
 
 TokenIds = NDArray[np.int64]
 # Takes batches of token ids, and yields the vectors of each.
@@ -47,6 +48,7 @@ class Encoder(ABC):
         self.unknown_token = unknown
         # The head: the classes that need no text tower.
         self.class_vectors: Mapping[ClassPrompts, Vectors] = {}
+        self.tagger: Tagger | None = None
         self._cached_tokens: dict[str, list[int]] = {}
         self._tokenizer_lock = threading.Lock()
 
@@ -160,6 +162,7 @@ class EncoderInFront(Encoder):
         self.precision = inner.precision
         self.warnings = inner.warnings
         self.class_vectors = inner.class_vectors
+        self.tagger = inner.tagger
 
     @property
     def logit_scale(self) -> float:

@@ -18,8 +18,10 @@ from ernie_vil_ft.core.parallel import batched
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.formats.export_folder import CLASS_VECTORS, TOKENIZER, ExportFolder
+from ernie_vil_ft.formats.head_file import HEAD, TagHead, read_head
 from ernie_vil_ft.media.preprocess import Pixels, normalize
 from ernie_vil_ft.system.hardware import available_cores
+from ernie_vil_ft.tasks.tags import tagger_with
 
 # From a batch of pixel values or token ids to unit vectors.
 Tower = Callable[[NDArray[Any]], Vectors]
@@ -46,6 +48,10 @@ class ExportedEncoder(Encoder):
         self._tokenizer = Tokenizer.from_file(str(export.verified(TOKENIZER)))
         if export.classes:
             self.class_vectors = dict(zip(export.classes, np.load(export.verified(CLASS_VECTORS))))
+        if export.has_tags:
+            head = read_head(export.verified(HEAD).parent, len(export.classes), export.embed_dim)
+            assert isinstance(head, TagHead)
+            self.tagger = tagger_with(head, export.classes)
 
     @property
     def logit_scale(self) -> float:

@@ -26,7 +26,10 @@ class ShownSample(TypedDict):
 
 
 class Mistake(ShownSample):
-    """A sample whose predicted class is not its label. `score` is the probability of the prediction."""
+    """A sample whose predicted class is not its label. `score` is the probability of the prediction.
+
+    With tags, `label` has those that were missed, and `predicted` those that were wrongly given.
+    """
 
     label: str
     predicted: str

@@ -14,6 +14,7 @@ from ernie_vil_ft.core.stored_values import check_values, count, flag, positive,
 from ernie_vil_ft.files.json_files import read_versioned_json, write_json
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.files.snapshot import Snapshot
+from ernie_vil_ft.formats.head_file import HEAD
 from ernie_vil_ft.formats.image_settings import ImageSettings, fit_called
 
 EXPORT_NAME = "export.json"
@@ -21,7 +22,7 @@ TOKENIZER = "tokenizer.json"
 CLASS_VECTORS = "class_vectors.npy"
 FORMAT = "ernie-ft-export"
 # Version 2 added `precision`, `handover` and the `fit` of `images`, and may lack the text tower.
-# Version 3 added `promises`, `unchecked` and `updated_from`.
+# Version 3 added `promises`, `unchecked` and `updated_from`, and a head.npz for tags.
 FORMAT_VERSION = 3
 EXPORT_AGAIN = message("export-again", "copy the folder again, or run ernie-ft export again.")
 
@@ -63,6 +64,11 @@ class ExportFolder:
     updated_from: tuple[str, ...]
     # Of export.json, which every new export replaces.
     snapshot: Snapshot
+
+    @property
+    def has_tags(self) -> bool:
+        """Whether its classes are tags."""
+        return HEAD in self.files
 
     def verified_tower(self, name: TowerName) -> Path:
         """The path of a tower's graph, if that and its weights match their checksums."""

@@ -1,4 +1,4 @@
-"""head.npz: a model's class vectors, and the statistics that a discriminant is fitted from.
+"""head.npz: a model's class vectors, and the statistics that a discriminant is fitted from, or its tags.
 
 docs/formats.md describes it. It grows with the classes, never with the photos, and holds no single photo's vector.
 """
@@ -68,8 +68,26 @@ class Head:
     answers: HeldOutAnswers | None
 
 
-def write_head(folder: Path, head: Head) -> None:
-    """Write the file into a model folder."""
+@dataclass(frozen=True)
+class TagHead:
+    """A tag's logit sums its `weights` on the RBF kernel to the `anchors`, its `vectors` on the image, and its bias.
+
+    The tag applies where the sigmoid of that reaches its threshold. The anchors are random, and no photos.
+    """
+
+    anchors: Vectors
+    gamma: float
+    weights: NDArray[Any]
+    vectors: Vectors
+    biases: NDArray[Any]
+    thresholds: NDArray[Any]
+
+
+def write_head(folder: Path, head: Head | TagHead) -> None:
+    """Write the file into a model folder or, for tags, into an export."""
+    if isinstance(head, TagHead):
+        write_parts(folder / HEAD, FORMAT_VERSION, {"tags": head})
+        return
     parts = {
         "classes": _InUse(head.vectors, head.photos),
         "statistics": head.statistics,
@@ -79,7 +97,7 @@ def write_head(folder: Path, head: Head) -> None:
     write_parts(folder / HEAD, FORMAT_VERSION, parts)
 
 
-def read_head(folder: Path, classes: int, embed_dim: int) -> Head | None:
+def read_head(folder: Path, classes: int, embed_dim: int) -> Head | TagHead | None:
     """Read the file of a model with that many classes and that width. Returns None if it has none."""
     path = folder / HEAD
     if not path.exists():
@@ -87,6 +105,13 @@ def read_head(folder: Path, classes: int, embed_dim: int) -> Head | None:
     with reading_parts(
         path, FORMAT_VERSION, message("copy-model-folder-again", "copy the model folder again.")
     ) as arrays:
+        if tags := part_of(arrays, "tags", TagHead):
+            require(
+                tags.anchors.shape[1] == embed_dim and tags.weights.shape == (classes, len(tags.anchors)), "anchors"
+            )
+            require(tags.vectors.shape == (classes, embed_dim) and tags.gamma > 0, "tags")
+            require(tags.biases.shape == tags.thresholds.shape == (classes,), "thresholds")
+            return tags
         in_use = part_of(arrays, "classes", _InUse)
         statistics = part_of(arrays, "statistics", ClassStatistics)
         mixture = part_of(arrays, "mixture", Mixture)

@@ -16,7 +16,7 @@ from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.files.json_files import read_json_object
 from ernie_vil_ft.files.reading import sha256_of
 from ernie_vil_ft.files.snapshot import Snapshot
-from ernie_vil_ft.formats.head_file import HEAD, Head, read_head
+from ernie_vil_ft.formats.head_file import HEAD, Head, TagHead, read_head
 from ernie_vil_ft.formats.image_settings import ImageSettings, read_image_settings
 from ernie_vil_ft.formats.model_shape import require_valid_shape, tower_config, towers_of
 from ernie_vil_ft.formats.run_record import RECORD_NAME, RunRecord
@@ -46,7 +46,7 @@ class ModelFolder:
     images: ImageSettings
     record: RunRecord | None
     trust: Trust | None
-    head: Head | None
+    head: Head | TagHead | None
     snapshot: Snapshot
 
     @property

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ernie_vil_ft.core.prompts import tags_as_cell
 from ernie_vil_ft.files.outputs import writing_file
 from ernie_vil_ft.files.spreadsheet import write_csv
 from ernie_vil_ft.formats.results.index import QueryMatches
@@ -19,7 +20,7 @@ _COLUMNS = ("query_id", "query", "rank", "score", "path", "id", "text")
 def write_predictions(path: Path, result: PredictResult) -> None:
     """Write a row for every input, the skipped ones too."""
     first = result["predictions"][0]
-    header = ["path", "label", "name", "score"]
+    header = ["path", *(["tags"] if "tags" in first else []), "label", "name", "score"]
     for rank in range(2, len(first["top"]) + 1):
         header += [f"label_{rank}", f"name_{rank}", f"score_{rank}"]
     header += ["unknown", "familiarity"]
@@ -37,6 +38,8 @@ def write_predictions(path: Path, result: PredictResult) -> None:
 
 def _cells(prediction: Prediction) -> list[str | float | None]:
     cells: list[str | float | None] = [prediction["path"]]
+    if "tags" in prediction:
+        cells.append(tags_as_cell([tag["label"] for tag in prediction["tags"]]))
     for candidate in prediction["top"]:
         cells += [candidate["label"], candidate["name"], round(candidate["score"], _SCORE_DIGITS)]
     if prediction["familiarity"] is None:

@@ -16,7 +16,7 @@ from ernie_vil_ft.settings.train import TrainSettings
 
 RECORD_NAME = "ernie_ft.json"
 FORMAT = "ernie-ft-model"
-# Version 2 added `updated_from`, and may have a head.npz that the text tower does not reproduce.
+# Version 2 added `updated_from` and `has_tags`, and may have a head.npz that the text tower does not reproduce.
 FORMAT_VERSION = 2
 # In a published record, in place of a base model that was a local folder.
 PRIVATE_BASE = "(not published)"
@@ -45,6 +45,8 @@ class RunRecord:
     cut_by_default: bool = False
     # The fingerprints of the models that `update` made this one from. They give the same image vectors.
     updated_from: tuple[str, ...] = ()
+    # Whether its classes are tags, of which a photo has any number.
+    has_tags: bool = False
 
     def write(self, folder: Path) -> None:
         """Write the record into a model folder."""
@@ -74,6 +76,7 @@ class RunRecord:
                 processes=int(content["processes"]),
                 valid_fingerprint=_valid_fingerprint(content),
                 updated_from=tuple(content.get("updated_from", ())),
+                has_tags=bool(content.get("has_tags")),
                 base_fingerprint=content.get("base_fingerprint"),
                 cut_by_default=content.get("cut_by_default", content["settings"].get("max_seq_len") == _DEFAULT_CUT),
             )

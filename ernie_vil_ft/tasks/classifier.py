@@ -6,8 +6,9 @@ It needs only NumPy and imports nothing of ours, since an export's predict.py ho
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Any, Callable
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any, Callable, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,19 @@ def softmax(logits: Floats) -> Floats:
     """The probabilities of each row."""
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
+
+
+def sigmoid(logits: NDArray[Any]) -> NDArray[Any]:
+    """The probability of each logit by itself."""
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def kernel(images: Floats, anchors: Floats, gamma: float) -> NDArray[np.float64]:
+    """The RBF kernel of each image to each anchor. The weights on it nearly cancel, so it needs 64 bits."""
+    rows = images.astype(np.float64)
+    columns = anchors.astype(np.float64)
+    squared_distances = np.square(rows).sum(axis=1)[:, None] + np.square(columns).sum(axis=1) - 2 * rows @ columns.T
+    return np.exp(-gamma * squared_distances)
 
 
 def profile_scores(profile: Any, images: Floats) -> Floats:
@@ -65,6 +79,10 @@ class Classifier:
         """The classes exclude each other, so each row adds up to 1."""
         return softmax(logits)
 
+    def chosen(self, probabilities: Floats) -> NDArray[np.bool_]:
+        """For each image and label, whether the image is given that label."""
+        return np.arange(len(self.labels)) == probabilities.argmax(axis=-1)[..., None]
+
     def predict(self, images: Floats, top: int) -> list[dict[str, Any]]:
         """An answer for each image, with its `top` classes. Of classes that tie, the first ranks higher."""
         familiarities = [None] * len(images)
@@ -84,3 +102,44 @@ class Classifier:
 
     def _scored(self, index: int, probabilities: Floats) -> dict[str, Any]:
         return {"label": self.labels[index], "name": self.names[index], "score": float(probabilities[index])}
+
+
+@dataclass(frozen=True)
+class Tagger(Classifier):
+    """Gives an image every label that applies. `head` has the fields of a TagHead."""
+
+    # The fields of the head that have a row for each tag.
+    PER_TAG: ClassVar = ("weights", "vectors", "biases", "thresholds")
+    head: Any = None
+
+    def among(self, labels: Sequence[str]) -> Tagger:
+        """The tagger for some of its tags."""
+        numbers = {label: number for number, label in enumerate(self.labels)}
+        rows = [numbers[label] for label in labels]
+        head = SimpleNamespace(**vars(self.head))
+        for name in self.PER_TAG:
+            setattr(head, name, getattr(self.head, name)[rows])
+        return replace(self, labels=labels, names=[self.names[row] for row in rows], vectors=head.vectors, head=head)
+
+    def logits(self, images: Floats) -> Floats:
+        """A row for each image, and a column for each tag."""
+        head = self.head
+        logits = images @ head.vectors.T + head.biases
+        for start in range(0, len(images), 4096):
+            rows = slice(start, start + 4096)
+            logits[rows] += kernel(images[rows], head.anchors, head.gamma) @ head.weights.T
+        return logits.astype(np.float32)
+
+    def probabilities(self, logits: Floats) -> Floats:
+        """Each tag has its own."""
+        return sigmoid(logits)
+
+    def chosen(self, probabilities: Floats) -> NDArray[np.bool_]:
+        """A tag applies from its threshold on."""
+        return probabilities >= self.head.thresholds
+
+    def _answer(self, probabilities: Floats, score: float | None, top: int) -> dict[str, Any]:
+        applies = self.chosen(probabilities)
+        order = np.argsort(-probabilities, kind="stable")
+        tags = [self._scored(index, probabilities) for index in order[applies[order]]]
+        return {**super()._answer(probabilities, score, top), "tags": tags}

@@ -6,12 +6,14 @@ from collections.abc import Mapping
 
 from ernie_vil_ft.tasks.captions import CAPTIONS
 from ernie_vil_ft.tasks.classes import CLASSES
+from ernie_vil_ft.tasks.tags import TAGS
 from ernie_vil_ft.tasks.task import Annotations, Task
 
 # Data may have answers for several. The first of those then gives the verdict.
-TASKS: tuple[Task, ...] = (CLASSES, CAPTIONS)
-# The title of every overall metric, in the order to show them.
-METRICS = {key: title for task in TASKS for key, title in task.metrics.items()}
+TASKS: tuple[Task, ...] = (CLASSES, TAGS, CAPTIONS)
+_TITLES = [entry for task in TASKS for entry in task.metrics.items()]
+# The title of every overall metric, in the order to show them. One that tasks share comes after their own.
+METRICS = dict(entry for number, entry in enumerate(_TITLES) if entry[0] not in dict(_TITLES[number + 1 :]))
 
 
 def tasks_of(data: Annotations) -> list[Task]:

@@ -14,7 +14,7 @@ from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.formats.trust_file import HeldOutAnswers
-from ernie_vil_ft.tasks.classifier import Classifier
+from ernie_vil_ft.tasks.classifier import Classifier, Tagger
 
 # For each image, the numbers of its right answers. An image with none is not scored.
 Targets = Sequence[Sequence[int]]
@@ -25,6 +25,9 @@ class Annotations(Protocol):
 
     @property
     def labels(self) -> Sequence[str | None]: ...
+
+    @property
+    def tags(self) -> Sequence[tuple[str, ...] | None]: ...
 
     @property
     def captions(self) -> Sequence[str]: ...
@@ -38,6 +41,8 @@ class Annotations(Protocol):
 
 class TextEncoder(Protocol):
     """What a task sees of a model."""
+
+    tagger: Tagger | None
 
     @property
     def logit_scale(self) -> float: ...
@@ -68,7 +73,7 @@ class Outcome:
     """How a head did on some images.
 
     `per_sample` is the part in the task's metric of each scored image, which `rows` lists. `top1` is the share of
-    those whose best answer is right.
+    those whose best answer is right or, where there are several answers, their micro-F1.
     """
 
     scores: Mapping[str, Any]
@@ -124,6 +129,10 @@ class Task(ABC):
     def found_shares(self, scores: Scores) -> dict[str, float]:
         """For each label that the scored images have, the share of its images that were given it."""
         return {}
+
+    def agreement(self, head: Classifier, images: Vectors, others: Vectors) -> float:
+        """The share of its answers that stay the same with `others`, which are other vectors of the same images."""
+        return float(np.mean(head.logits(images).argmax(axis=1) == head.logits(others).argmax(axis=1)))
 
     def narrowed(self, head: Classifier, data: Annotations) -> Classifier | None:
         """The head for a part of the data that it was made for, or None if that is too little to score."""

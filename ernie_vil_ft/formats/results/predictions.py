@@ -13,11 +13,13 @@ class ClassProbability(TypedDict):
     score: float
 
 
-class _Acceptance(TypedDict, total=False):
+class _SometimesInPrediction(TypedDict, total=False):
     accepted: bool
+    # From a model of tags: those that apply.
+    tags: list[ClassProbability]
 
 
-class Prediction(_Acceptance):
+class Prediction(_SometimesInPrediction):
     """`path` is None for a picture from memory, and `accepted` is there with a minimum precision.
 
     `unknown` and `familiarity` are None for a model that has no summary of its training photos.

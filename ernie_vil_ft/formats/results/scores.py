@@ -9,9 +9,16 @@ from typing_extensions import TypedDict
 from ernie_vil_ft.formats.results.common import SkippedFile, Warned
 
 
-class ClassScores(TypedDict):
-    samples: int
+class _ByTask(TypedDict, total=False):
+    """A class has the first, and a tag the others."""
+
     accuracy: float
+    average_precision: float
+    recall: float
+
+
+class ClassScores(_ByTask):
+    samples: int
     precision: float
     f1: float
 
@@ -41,6 +48,13 @@ class ClassificationScores(TypedDict, total=False):
     confusion: dict[str, dict[str, int]]
 
 
+class TagScores(TypedDict, total=False):
+    """There for data with tags, beside `macro_f1`, `calibration_error` and `per_class`."""
+
+    mean_average_precision: float
+    micro_f1: float
+
+
 class RetrievalScores(TypedDict, total=False):
     """There for data with captions."""
 
@@ -49,7 +63,7 @@ class RetrievalScores(TypedDict, total=False):
     mean_recall: float
 
 
-class Scores(ClassificationScores, RetrievalScores):
+class Scores(ClassificationScores, TagScores, RetrievalScores):
     """One model on one split."""
 
     split: str

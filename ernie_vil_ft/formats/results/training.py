@@ -37,10 +37,11 @@ class PlanSummary(TypedDict):
 
 
 class ValidationMetrics(TypedDict, total=False):
-    """The loss, with the metrics for classes, for captions or for both."""
+    """The loss, with the metrics of the data's tasks."""
 
     accuracy: float
     macro_f1: float
+    mean_average_precision: float
     mean_recall: float
     loss: float
 
