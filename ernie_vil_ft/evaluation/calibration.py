@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +34,7 @@ from ernie_vil_ft.tasks.cross_validation import (
     score_with,
 )
 from ernie_vil_ft.tasks.discriminant import class_vectors
+from ernie_vil_ft.tasks.tag_fit import TaggedVectors
 
 if TYPE_CHECKING:
     from ernie_vil_ft.model.encoder import PaddleEncoder
@@ -68,6 +69,25 @@ class Encoded:
         rows = [*range(len(self.split)), *self.crop_rows]
         may_test = np.concatenate([self.is_unseen, np.zeros(len(self.crop_rows), bool)])
         return LabelledVectors(self.vectors, labels[rows], self.split.groups[rows], may_test)
+
+
+def tagged_vectors(tags: Sequence[ClassPrompts], train: Encoded, valid: Encoded | None) -> TaggedVectors:
+    """A row for each vector of `train`, and then of `valid`. Only the unseen photos of either test."""
+    numbers = {tag.label: number for number, tag in enumerate(tags)}
+    parts = [train, valid] if valid else [train]
+    images = [part.labelled(()) for part in parts]
+    samples = [part.split.samples[row] for part in parts for row in (*range(len(part.split)), *part.crop_rows)]
+    truth = np.zeros((len(samples), len(tags)), bool)
+    for row, sample in enumerate(samples):
+        truth[row, [numbers[tag] for tag in sample.tags or () if tag in numbers]] = True
+    is_annotated = np.array([sample.tags is not None for sample in samples])
+    return TaggedVectors(
+        vectors=np.concatenate([part.vectors for part in parts]),
+        truth=truth,
+        groups=np.concatenate([part.groups + number * len(samples) for number, part in enumerate(images)]),
+        trains=is_annotated & (np.arange(len(samples)) < len(train.vectors)),
+        tests=is_annotated & np.concatenate([part.may_test for part in images]),
+    )
 
 
 @dataclass(frozen=True)
@@ -114,7 +134,7 @@ def sample_for_statistics(split: Split, limit: int | None = _MAX_PHOTOS_TO_ENCOD
     """The rows of each distinct picture, or of `limit` random ones from each class in turn."""
     # A mixture of datasets may repeat its samples.
     distinct = np.array(
-        list({(sample.image_hash, sample.label): row for row, sample in enumerate(split.samples)}.values())
+        list({(sample.image_hash, sample.all_labels): row for row, sample in enumerate(split.samples)}.values())
     )
     if limit is None:
         return sorted(distinct.tolist())
@@ -136,10 +156,10 @@ def with_crops(encoded: Encoded, encoder: Encoder, observer: Observer, of_all: b
     by_content = sorted(range(len(split)), key=lambda row: split.samples[row].image_hash)
     count = min(int(_MAX_FRAMES_CROPPED / split.mean_frames), _MAX_CROPS_AN_IMAGE * len(split)) if of_all else 0
     turns = {(by_content[index % len(split)], index // len(split)) for index in range(count)}
-    class_sizes = Counter(split.labels)
-    turns.update(
-        product([row for row in by_content if class_sizes[split.labels[row]] == 1], range(_MAX_CROPS_AN_IMAGE))
-    )
+    labels = [sample.all_labels or ("",) for sample in split.samples]
+    sizes = Counter(chain.from_iterable(labels))
+    lone_rows = [row for row in by_content if any(sizes[label] == 1 for label in labels[row])]
+    turns.update(product(lone_rows, range(_MAX_CROPS_AN_IMAGE)))
     if not turns:
         return encoded
 

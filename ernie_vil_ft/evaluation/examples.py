@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ernie_vil_ft.core.parallel import evenly_spaced
-from ernie_vil_ft.core.prompts import ClassPrompts
+from ernie_vil_ft.core.prompts import ClassPrompts, tags_as_cell
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Sample, Split
 from ernie_vil_ft.evaluation.scoring import Evaluation
@@ -15,6 +15,7 @@ from ernie_vil_ft.formats.examples_file import Examples, Hit, Mistake, Query, Sh
 from ernie_vil_ft.media.stored import thumbnail
 from ernie_vil_ft.tasks.calibration import PrecisionCurve
 from ernie_vil_ft.tasks.captions import CAPTIONS
+from ernie_vil_ft.tasks.tags import TAGS, truth_of
 from ernie_vil_ft.tasks.task import Predictions
 
 _MISTAKES = 24
@@ -39,6 +40,8 @@ def examples_of(evaluation: Evaluation, classes: Sequence[ClassPrompts]) -> Exam
         examples["precision_curve"] = PrecisionCurve.of(
             predictions.confidence, predictions.is_right, split.groups[predictions.rows]
         ).points()
+    if TAGS in evaluation.heads:
+        examples["mistakes"] = _wrong_tags(evaluation)
     if CAPTIONS in evaluation.heads:
         head = evaluation.heads[CAPTIONS]
         # Spread evenly over the captions, and not chosen by how well they do.
@@ -61,6 +64,25 @@ def _mistakes(split: Split, classes: Sequence[ClassPrompts], predictions: Predic
             **_shown(split.samples[predictions.rows[row]], predictions.confidence[row]),
             "label": classes[predictions.truth[row]].label,
             "predicted": classes[predictions.predicted[row]].label,
+        }
+        mistakes.append(mistake)
+    return mistakes
+
+
+def _wrong_tags(evaluation: Evaluation) -> list[Mistake]:
+    """The photos with the surest wrong decision on a tag. Each shows only the tags on which the two sides differ."""
+    head = evaluation.heads[TAGS]
+    rows, truth = truth_of(TAGS.targets(evaluation.split, head), len(head.labels))
+    probabilities = head.probabilities(head.logits(evaluation.images[rows]))
+    is_wrong = head.chosen(probabilities) != truth
+    sureness = (np.abs(probabilities - truth) * is_wrong).max(axis=1)
+    mistakes = []
+    for index in np.argsort(-sureness, kind="stable")[: min(_MISTAKES, is_wrong.any(axis=1).sum())]:
+        missed, added = (np.flatnonzero(is_wrong[index] & side) for side in (truth[index], ~truth[index]))
+        mistake: Mistake = {
+            **_shown(evaluation.split.samples[rows[index]], sureness[index]),
+            "label": tags_as_cell([head.names[tag] for tag in missed]),
+            "predicted": tags_as_cell([head.names[tag] for tag in added]),
         }
         mistakes.append(mistake)
     return mistakes

@@ -49,8 +49,16 @@ def prepare_split(model: LoadedModel, split: Split, diagnostics: Diagnostics) ->
     """Verify the split. Returns it as `model` is evaluated on it, and the classes to choose among."""
     split = with_known_classes(split, model.description.classes)
     classes = candidate_classes(split, model.description.classes, diagnostics)
+    if model.description.has_tags and split.has_labels:
+        raise input_error(
+            "tags-on-classes",
+            "{model} gives tags, and {data} has one class for each picture.",
+            fix="convert it again with --task tags, or pass its source as --data.",
+            model=model.name,
+            data=split.origin,
+        )
     answers = classes if split.has_labels else split.captions
-    if len(answers) < 2:
+    if len(answers) < 2 and not split.has_tags:
         raise input_error(
             "only-one-answer",
             'Every image of the {split} split of {data} has the one answer "{answer}", so any model would score 1.',

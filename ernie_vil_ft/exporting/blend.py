@@ -35,7 +35,7 @@ from ernie_vil_ft.evaluation.seen import seen_by_either, trained_on
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import writing_folder
 from ernie_vil_ft.formats.derived_model import read_derived_record, write_derived_record
-from ernie_vil_ft.formats.head_file import Head, write_head
+from ernie_vil_ft.formats.head_file import Head, TagHead, write_head
 from ernie_vil_ft.formats.model_folder import CONFIG, VOCABULARY, ModelFolder
 from ernie_vil_ft.formats.model_shape import towers_of
 from ernie_vil_ft.formats.results.common import warned
@@ -129,6 +129,7 @@ def write_blend(plan: BlendPlan, output: Path, diagnostics: Diagnostics) -> Blen
     seen = seen_by_either(tuned.description.seen, plan.base.description.seen)
     trust = replace(tuned.description.trust or Trust(seen), seen=seen)
     head = tuned.fetch_folder().head
+    assert not isinstance(head, TagHead)
     if chosen < 1 and blender.changed:
         trust, head = _calibrate_again(plan, encoder, trust, head, blender.images_differ, diagnostics)
     diagnostics.report_warnings(tuned.observer.warn)

@@ -31,6 +31,7 @@ from ernie_vil_ft.formats.export_folder import (
     ExportFolder,
     list_files,
 )
+from ernie_vil_ft.formats.head_file import TagHead, write_head
 from ernie_vil_ft.formats.model_folder import ModelFolder
 from ernie_vil_ft.formats.results.common import warned
 from ernie_vil_ft.formats.results.export import ExportResult, Int8Check, TowerDifferences
@@ -40,6 +41,7 @@ from ernie_vil_ft.inference.opening import EncoderOptions, is_closed_to_paddle, 
 from ernie_vil_ft.media.preprocess import Pixels, normalize
 from ernie_vil_ft.system.installation import require_paddle
 from ernie_vil_ft.tasks.calibration import PrecisionCurve
+from ernie_vil_ft.tasks.tags import tagger_of
 
 if TYPE_CHECKING:
     from ernie_vil_ft.model.encoder import PaddleEncoder
@@ -157,6 +159,8 @@ def _complete(
         buffer = io.BytesIO()
         np.save(buffer, encoder.embed_classes(description.classes))
         (folder / CLASS_VECTORS).write_bytes(buffer.getvalue())
+    if description.has_tags:
+        write_head(folder, TagHead(**vars(tagger_of(encoder, description.classes).head)))
     if description.was_tuned:
         write_trust(folder, public_trust(description))
     answers = description.trust.answers if description.trust else None

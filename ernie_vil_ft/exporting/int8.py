@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.messages import Message, message
@@ -78,19 +77,13 @@ def _attempts(source: PaddleEncoder, samples: Sequence[Sample], path: Path) -> I
 
 def _compare(evaluation: Evaluation, exact: Evaluation, spared: Sequence[str]) -> Int8Check:
     closeness = Closeness.of(evaluation.images, exact.images)
-    answers = _answers(evaluation)
     return Int8Check(
-        samples=len(answers),
-        agreement=float(np.mean(answers == _answers(exact))),
+        samples=len(exact.images),
+        agreement=exact.task.agreement(exact.heads[exact.task], exact.images, evaluation.images),
         accuracy={"source": exact.outcomes[exact.task].top1, "export": evaluation.outcomes[evaluation.task].top1},
         cosine={"mean": closeness.mean, "lowest": closeness.lowest},
         spared_layers=list(spared),
     )
-
-
-def _answers(evaluation: Evaluation) -> NDArray[np.intp]:
-    """The number of each sample's best class or, where there are no classes, of its best caption."""
-    return evaluation.heads[evaluation.task].logits(evaluation.images).argmax(axis=1)
 
 
 def _distance_shortfall(closeness: Closeness) -> Message | None:

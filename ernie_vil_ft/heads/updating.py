@@ -18,7 +18,7 @@ from ernie_vil_ft.evaluation.seen import content_ids, seen_after_run
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import writing_folder
 from ernie_vil_ft.formats.derived_model import read_derived_record, write_derived_record
-from ernie_vil_ft.formats.head_file import write_head
+from ernie_vil_ft.formats.head_file import Head, write_head
 from ernie_vil_ft.formats.model_folder import CONFIG, open_model_folder
 from ernie_vil_ft.formats.results.common import SkippedFile, warned
 from ernie_vil_ft.formats.results.training import UpdateResult
@@ -48,7 +48,7 @@ class Change:
 def write_update(model: LoadedModel, change: Change, output: Path, diagnostics: Diagnostics) -> UpdateResult:
     """Write the changed model to `output`, which may be its own folder if an update wrote that."""
     folder = model.fetch_folder()
-    assert folder.record and folder.head
+    assert folder.record and isinstance(folder.head, Head)
     kept = [number for number, known in enumerate(folder.record.classes) if known.label not in change.removed]
     classes = [folder.record.classes[number] for number in kept]
     kept_labels = {known.label for known in classes}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,6 +33,7 @@ class ModelDescription:
     record: RunRecord | None = None
     trust: Trust | None = None
     classes: tuple[ClassPrompts, ...] = ()
+    has_tags: bool = False
     templates: tuple[str, ...] = DEFAULT_TEMPLATES
     frames: int = DEFAULT_FRAMES
     from_tiny: bool = False
@@ -67,6 +69,10 @@ class ModelDescription:
         if self.trust is None or self.trust.answers is None:
             return ()
         return tuple(self.classes[number].label for number in self.trust.answers.unchecked)
+
+    def are_its_tags(self, classes: Sequence[ClassPrompts]) -> bool:
+        """Whether it answers these as tags. Among any other labels it chooses one, as a stock model does."""
+        return self.has_tags and bool(classes) and set(classes) <= set(self.classes)
 
     def require_weights(self) -> None:
         """Raise InputError for an export, which has no weights to mix or to export."""
@@ -115,6 +121,7 @@ def _as_trained(model: ModelDescription, trained: RunRecord | ExportFolder, trus
         model,
         trust=trust,
         classes=trained.classes,
+        has_tags=trained.has_tags,
         templates=trained.templates,
         frames=trained.frames,
         from_tiny=trained.from_tiny,

@@ -25,6 +25,7 @@ from ernie_vil_ft.inference.opening import EncoderOptions, open_encoder
 from ernie_vil_ft.system.installation import require_paddle
 from ernie_vil_ft.tasks.classes import classifier_of
 from ernie_vil_ft.tasks.classifier import Classifier
+from ernie_vil_ft.tasks.tags import tagger_of
 from ernie_vil_ft.tasks.unknown import familiarity_by
 
 # A client sends the same labels with photo after photo.
@@ -93,6 +94,8 @@ class LoadedModel:
     ) -> None:
         """The warnings of `encoder` alone, for a caller that has opened a copy of its own."""
         diagnostics.add_warnings([*self._warnings, *encoder.warnings])
+        if encoder.tagger and self.description.are_its_tags(classes):
+            classes = []
         classes = [image_class for image_class in classes if image_class not in encoder.class_vectors]
         prompts = [prompt for image_class in classes for prompt in image_class.prompts]
         check_captions(encoder, captions or prompts, classes, diagnostics)
@@ -125,7 +128,8 @@ class LoadedModel:
             return self._encoder
 
     def _new_classifier(self, classes: tuple[ClassPrompts, ...]) -> Classifier:
-        classifier = replace(classifier_of(self._opened(), classes), unchecked=self.description.unchecked)
+        build = tagger_of if self.description.are_its_tags(classes) else classifier_of
+        classifier = replace(build(self._opened(), classes), unchecked=self.description.unchecked)
         trust = self.description.trust
         if trust and trust.profile:
             classifier = replace(classifier, familiarity=familiarity_by(trust.profile))

@@ -15,12 +15,14 @@ from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.encoders.exported import ExportedEncoder
 from ernie_vil_ft.encoders.onnx.runtime import open_int8_tower, open_onnx_tower, require_onnx_runtime, require_quantizer
 from ernie_vil_ft.formats.export_folder import ExportFolder
+from ernie_vil_ft.formats.head_file import TagHead
 from ernie_vil_ft.formats.model_folder import ModelFolder
 from ernie_vil_ft.inference.description import ModelDescription
 from ernie_vil_ft.inference.int8 import CheckedInt8Encoder
 from ernie_vil_ft.system.devices import choose_device, device_warnings
 from ernie_vil_ft.system.installation import require_paddle
 from ernie_vil_ft.system.self_test import require_self_test
+from ernie_vil_ft.tasks.tags import tagger_with
 
 if TYPE_CHECKING:
     from ernie_vil_ft.model.encoder import PaddleEncoder
@@ -87,7 +89,9 @@ def open_on_paddle(folder: ModelFolder, device: str, text_length: int | None = N
     with folder.snapshot.unchanged(), computing_on(device):
         encoder = load_encoder(folder, diagnostics, text_length)
     encoder.warnings = diagnostics.warnings
-    if folder.record and folder.head:
+    if folder.record and isinstance(folder.head, TagHead):
+        encoder.tagger = tagger_with(folder.head, folder.record.classes)
+    elif folder.record and folder.head:
         encoder.class_vectors = dict(zip(folder.record.classes, folder.head.vectors))
     return encoder
 

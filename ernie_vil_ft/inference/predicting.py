@@ -70,17 +70,18 @@ def classes_to_choose_among(
             )
         return model.description.classes
 
-    if len(labels) < 2:
+    asked = [
+        ClassPrompts.from_templates(label, name_from_label(label), model.description.templates) for label in labels
+    ]
+    classes = as_trained(asked, model.description.classes)
+    if len(labels) < 2 and not model.description.are_its_tags(classes):
         diagnostics.error(
             "too-few-labels",
             'The labels "{labels}" leave nothing to choose between.',
             fix="name two or more: --labels 苹果,香蕉 or --label 苹果 --label 香蕉",
             labels=",".join(labels),
         )
-    asked = [
-        ClassPrompts.from_templates(label, name_from_label(label), model.description.templates) for label in labels
-    ]
-    return as_trained(asked, model.description.classes)
+    return classes
 
 
 def acceptance_threshold(
@@ -93,6 +94,14 @@ def acceptance_threshold(
             "--min-precision {value!r} is not a share between 0 and 1.",
             fix="pass one such as 0.95.",
             value=min_precision,
+        )
+        return math.inf
+    if model.description.has_tags:
+        diagnostics.error(
+            "min-precision-with-tags",
+            "--min-precision is for one class a photo, and {model} gives tags, each from a threshold of its own.",
+            fix="leave it out. For surer tags, keep those with a high score, which is a calibrated probability.",
+            model=model.name,
         )
         return math.inf
     if model.description.trust is None or model.description.trust.answers is None:

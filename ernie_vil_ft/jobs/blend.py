@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from ernie_vil_ft.core.errors import Diagnostics
+from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.evaluation.seen import trained_on
 from ernie_vil_ft.evaluation.splits import open_split, prepare_split
 from ernie_vil_ft.exporting.blend import BlendPlan, ScoredSplit, open_base, replaceable_files, write_blend
@@ -30,6 +30,13 @@ def run_blend(
     A ratio is the tuned model's share. `model`'s own weights do not change.
     """
     model.description.require_weights()
+    if model.description.has_tags:
+        raise input_error(
+            "blend-with-tags",
+            "{model} is a model of tags, whose head fits only its own image tower, and not a blend.",
+            fix="to keep general search as it was, train with --tune text: that fits the tags and changes no weight.",
+            model=model.name,
+        )
     diagnostics = Diagnostics()
     ratios = sorted(set(ratios or DEFAULT_RATIOS))
     _check_ratios(ratios, diagnostics)

@@ -11,7 +11,7 @@ from ernie_vil_ft.conversion.class_names import as_read
 from ernie_vil_ft.conversion.pipeline import convert_for_evaluation
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import some
-from ernie_vil_ft.core.prompts import ClassPrompts, name_from_label
+from ernie_vil_ft.core.prompts import ClassPrompts, name_from_label, prompts_of
 from ernie_vil_ft.data.concat import joined
 from ernie_vil_ft.data.dataset import find_dataset, verify_fully
 from ernie_vil_ft.data.look_alike import with_groups
@@ -114,6 +114,7 @@ def convert_source(
         "frames": model.description.frames,
         "template": model.description.templates,
         "fit": model.fetch().images.fit,
+        **({"task": "tags"} if model.description.has_tags else {}),
         **reading,
     }
     program: tuple[str, ...] = ("ernie-ft", "eval", "--model", model.name, "--data")
@@ -139,11 +140,15 @@ def _with_trained_classes(split: Split, trained: Sequence[ClassPrompts]) -> Spli
     as_converted = {image_class.label: image_class for image_class in split.classes}
     samples = []
     for sample in split.samples:
-        if sample.label is not None and sample.label in known:
-            captions = sample.captions
-            if set(captions) <= set(as_converted[sample.label].prompts):
-                captions = known[sample.label].prompts
-            sample = sample._replace(label=known[sample.label].label, captions=captions)
+        if not known.keys().isdisjoint(sample.all_labels):
+            converted = [as_converted[label] for label in sample.all_labels]
+            own = list(dict.fromkeys(known.get(entry.label, entry) for entry in converted))
+            if set(sample.captions) <= set(prompts_of(converted)):
+                sample = sample._replace(captions=prompts_of(own))
+            if sample.tags is None:
+                sample = sample._replace(label=own[0].label)
+            else:
+                sample = sample._replace(tags=tuple(entry.label for entry in own))
         samples.append(sample)
     classes = dict.fromkeys(known.get(image_class.label, image_class) for image_class in split.classes)
     return replace(split, samples=samples, classes=tuple(classes))

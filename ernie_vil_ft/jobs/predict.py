@@ -41,6 +41,13 @@ def run_predict(model: LoadedModel, pictures: Picture | Iterable[Picture], optio
     threshold = None
     if options.min_precision is not None:
         threshold = acceptance_threshold(model, classes, options.min_precision, diagnostics)
+    if options.sort_into and model.description.are_its_tags(classes):
+        diagnostics.error(
+            "sorting-with-tags",
+            "--sort-into puts a photo into one folder, and {model} gives it any number of tags.",
+            fix="write the tags with --csv instead.",
+            model=model.name,
+        )
     folders = class_folders(classes, diagnostics) if options.sort_into else {}
     diagnostics.raise_problems()
 

@@ -46,19 +46,32 @@ def run_update(
 
 def _require_statistics(model: LoadedModel) -> None:
     model.description.require_weights()
+    if model.description.has_tags:
+        raise input_error(
+            "update-with-tags",
+            "{model} is a model of tags, which update cannot change: each tag is learned from all the photos.",
+            fix="convert all the photos, old and new, and train once more: {command}\n"
+            "To leave tags out of its answers, name the others with ernie-ft predict --labels.",
+            model=model.name,
+            command=_train_again(model),
+        )
     files = model.description.files
     if files and model.fetch_folder().head:
         return
-    record = model.description.record
-    base = record.settings.model_name_or_path if record else model.name
     raise input_error(
         "model-without-statistics",
         "{model} has no statistics of its classes (head.npz), which an update goes on from.",
         detail="A finished run on two or more classes stores them. A checkpoint, and a model of version 1, have none.",
         fix="convert all the photos, old and new, and train once more: {command}",
         model=model.name,
-        command=shell_command("ernie-ft", "train", "--model", base or DEFAULT_MODEL, "--output_dir", "./output-2"),
+        command=_train_again(model),
     )
+
+
+def _train_again(model: LoadedModel) -> str:
+    record = model.description.record
+    base = record.settings.model_name_or_path if record else model.name
+    return shell_command("ernie-ft", "train", "--model", base or DEFAULT_MODEL, "--output_dir", "./output-2")
 
 
 def _labels_to_remove(model: LoadedModel, names: Sequence[str], diagnostics: Diagnostics) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Callable
 from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import Message, counted, message, some
 from ernie_vil_ft.core.names import SplitName
-from ernie_vil_ft.data.concat import joined
+from ernie_vil_ft.data.concat import joined, require_one_task
 from ernie_vil_ft.data.dataset import Dataset, find_dataset
 from ernie_vil_ft.data.sampler import BatchSampler, positive_mask
 from ernie_vil_ft.data.split import Split
@@ -89,8 +89,18 @@ def open_data(settings: TrainSettings, diagnostics: Diagnostics) -> Splits:
         _warn_of_overlap(train, valid, message("validation-split", "validation"), diagnostics)
     if test:
         _warn_of_overlap(train, test, message("test-split", "test"), diagnostics)
+    with diagnostics.collecting():
+        require_one_task([split for split in (train, valid, test) if split])
     is_sound = len(diagnostics.problems) == known_problems
-    if settings.balance_classes and not train.has_labels:
+    if settings.balance_classes and train.has_tags:
+        diagnostics.error(
+            "tags-cannot-be-balanced",
+            "--balance_classes needs one class for each picture, and {dataset} has tags.",
+            fix="leave it out.",
+            settings=["balance_classes"],
+            dataset=train.origin,
+        )
+    elif settings.balance_classes and not train.has_labels:
         diagnostics.error(
             "no-classes-to-balance",
             "--balance_classes needs classes, and {dataset} has only captions.",

@@ -38,6 +38,16 @@ def check_keeps_classes(plan: Plan, diagnostics: Diagnostics) -> None:
     lost = [known.label for known in plan.base_classes if known.label not in kept]
     if not lost or plan.settings.drop_missing_classes:
         return
+    if plan.train.has_tags:
+        diagnostics.error(
+            "tags-would-be-lost",
+            "{model} knows labels that this data lacks, and the new model would never give them: {labels}.",
+            fix="convert all the photos, old and new, or forget those labels with --drop_missing_classes.",
+            settings=["model_name_or_path"],
+            model=plan.model.name,
+            labels=some(lost, 20),
+        )
+        return
     diagnostics.error(
         "classes-would-be-lost",
         "{model} knows {count} that this data lacks: {labels}. The new model would give their photos another label.",

@@ -128,6 +128,7 @@ class Plan:
         """What the model folder records of the run."""
         return RunRecord(
             classes=self.train.classes,
+            has_tags=self.train.has_tags,
             templates=self.train.templates,
             frames=self.train.frames,
             settings=self.settings,

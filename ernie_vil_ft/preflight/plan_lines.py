@@ -123,7 +123,7 @@ def _training_data(plan: Plan) -> str:
 
     targets = counted(len(train.captions), "caption")
     if train.classes:
-        targets = counted(len(train.classes), "class")
+        targets = counted(len(train.classes), "tag") if train.has_tags else counted(len(train.classes), "class")
     if plan.settings.balance_classes:
         parts.append(message("plan-balanced-targets", "{targets}, drawn equally often", targets=targets))
     else:

@@ -19,12 +19,12 @@ _FEW_IMAGES = 100
 
 @dataclass(frozen=True)
 class WeakClass:
-    """`taken_for` is the class that its images are most often mistaken for."""
+    """`taken_for` is the class that its images are most often mistaken for. A tag has none."""
 
     label: str
     right: int
     samples: int
-    taken_for: str
+    taken_for: str | None
 
 
 class NextStep(NamedTuple):
@@ -36,6 +36,9 @@ class NextStep(NamedTuple):
 
 def weak_classes(tables: ScoreTables) -> list[WeakClass]:
     """The classes under WEAK_ACCURACY, worst first."""
+    if tables.has_tags:
+        rows = sorted((row for row in tables.classes if row.recall < WEAK_ACCURACY), key=lambda row: row.recall)
+        return [WeakClass(row.title, round(row.recall * row.samples), row.samples, None) for row in rows]
     taken_for: dict[str, str] = {}
     for pair in tables.pairs:
         taken_for.setdefault(pair.label, pair.predicted)

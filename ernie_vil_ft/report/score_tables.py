@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ernie_vil_ft.core.messages import message, phrase
 from ernie_vil_ft.formats.results.scores import CoveragePoint
 from ernie_vil_ft.tasks.registry import METRICS, TASKS
+from ernie_vil_ft.tasks.tags import TAGS
 
 # Counts by label, and then by predicted class.
 Confusion = Mapping[str, Mapping[str, int]]
@@ -88,10 +89,11 @@ class MetricRow(Row):
 
 @dataclass(frozen=True)
 class ClassRow(Row):
-    """A class, whose title is its label and whose score is its accuracy."""
+    """A class, whose title is its label and whose score is its accuracy. A tag's is its average precision."""
 
     samples: int
     precision: float
+    recall: float
     f1: float
 
 
@@ -103,6 +105,7 @@ class ScoreTables:
     classes: list[ClassRow]
     matrix: Matrix
     pairs: list[ConfusedPair]
+    has_tags: bool
 
 
 def score_tables(after: Mapping[str, Any], before: Mapping[str, Any]) -> ScoreTables:
@@ -113,6 +116,7 @@ def score_tables(after: Mapping[str, Any], before: Mapping[str, Any]) -> ScoreTa
         classes=sorted(class_rows(after, before), key=lambda row: row.after),
         matrix=matrix_of(confusion),
         pairs=confused_pairs(confusion),
+        has_tags=TAGS.metric in after,
     )
 
 
@@ -163,12 +167,14 @@ def _samples_behind(metric: str, scores: Mapping[str, Any]) -> int | None:
 def class_rows(after: Mapping[str, Any], before: Mapping[str, Any]) -> list[ClassRow]:
     """A row for each class, in the scores' own order."""
     rows = []
+    key = "average_precision" if TAGS.metric in after else "accuracy"
     for label, scores in after.get("per_class", {}).items():
         row = ClassRow(
             title=label,
             samples=scores["samples"],
-            before=before.get("per_class", {}).get(label, {}).get("accuracy"),
-            after=scores["accuracy"],
+            before=before.get("per_class", {}).get(label, {}).get(key),
+            after=scores[key],
+            recall=scores.get("recall", scores[key]),
             precision=scores["precision"],
             f1=scores["f1"],
         )

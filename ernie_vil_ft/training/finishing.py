@@ -14,16 +14,19 @@ from ernie_vil_ft.evaluation.calibration import (
     fit_head,
     held_out_head,
     sample_for_statistics,
+    tagged_vectors,
     with_crops,
 )
 from ernie_vil_ft.evaluation.scoring import Evaluation
 from ernie_vil_ft.evaluation.seen import trained_on
-from ernie_vil_ft.formats.head_file import Head
+from ernie_vil_ft.formats.head_file import Head, TagHead
 from ernie_vil_ft.formats.trust_file import SeenImages, Trust
 from ernie_vil_ft.heads.pooler import disagreement_warning, put_head_into
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE
 from ernie_vil_ft.tasks.classes import CLASSES, classifier_of
+from ernie_vil_ft.tasks.tag_fit import fit_tags
+from ernie_vil_ft.tasks.tags import TAGS, HeldOutTagger, tagger_of, tagger_with
 from ernie_vil_ft.training.dataloader import TrainingSet
 from ernie_vil_ft.training.scorer import GroupEncoder, SplitScorer
 
@@ -36,9 +39,14 @@ class Finished:
     """
 
     trust: Trust
-    head: Head | None = None
+    head: Head | TagHead | None = None
     stock_agreement: float | None = None
     cross_validated: tuple[Evaluation, Evaluation] | None = None
+
+    @property
+    def was_fitted(self) -> bool:
+        """Whether the model answers with a head that was fitted here."""
+        return self.stock_agreement is not None or isinstance(self.head, TagHead)
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,8 @@ class Finishing:
         valid = None
         if self.validation and on_validation:
             valid = Encoded(self.validation.split, on_validation.images, ~self.validation.is_seen)
+        if self.plan.train.has_tags:
+            return self._fit_tags(train, valid, seen)
         evidence = Evidence.of(classes, train, valid)
         trust = Trust(seen, profile=evidence.profile())
         if len(classes) < 2:
@@ -80,13 +90,7 @@ class Finishing:
             elif valid:
                 trust = replace(trust, answers=calibrate_as_it_is(encoder, classes, valid.labelled(classes)))
         if trust.answers is None:
-            note = message(
-                "temperature-not-fitted",
-                "The temperature was not fitted, so the probabilities may be too high or too low. "
-                "That needs {needed} or more validation images that the model was not trained on.",
-                needed=MIN_IMAGES_TO_CALIBRATE,
-            )
-            self.images.observer.note(note.text)
+            self._note_uncalibrated()
         is_from_memory = not evidence.is_honest and not train.is_unseen.all()
         if self.plan.steps or is_from_memory or not len(evidence.crossed):
             return Finished(trust, head, agreement)
@@ -101,10 +105,45 @@ class Finishing:
             after = Evaluation.of(tested, cosines, {CLASSES: fitted})
         return Finished(trust, head, agreement, (before, after))
 
+    def _fit_tags(self, train: Encoded, valid: Encoded | None, seen: SeenImages) -> Finished:
+        encoder = self.images.encoder
+        tags = self.plan.train.classes
+        images = tagged_vectors(tags, train, valid)
+        is_honest = images.tests.sum() >= MIN_IMAGES_TO_CALIBRATE
+        # Text vectors that were trained on a photo would flatter it.
+        texts_are_unseen = not images.tests[images.trains].any() or not (self.plan.steps or self.plan.base_classes)
+        if not is_honest:
+            self._note_uncalibrated()
+            images = replace(images, tests=images.trains)
+        as_it_was = tagger_of(encoder, tags)
+        fit = fit_tags(images, encoder.embed_classes(tags) if is_honest and texts_are_unseen else None)
+        encoder.tagger = tagger_with(fit.head, tags)
+        # A photo may have any mix of tags, so the training photos as a whole tell which are unknown.
+        trust = Trust(seen, profile=Evidence.of((), train, valid).profile())
+        is_crossed = fit.rows < len(train.split)
+        if self.plan.steps or not is_crossed.any():
+            return Finished(trust, fit.head)
+
+        rows = fit.rows[is_crossed]
+        tested = replace(train.split.select(rows), name="valid")
+        before = Evaluation.of(tested, train.vectors[rows], {TAGS: as_it_was})
+        after = Evaluation.of(tested, fit.logits[is_crossed], {TAGS: tagger_with(fit.head, tags, HeldOutTagger)})
+        return Finished(trust, fit.head, cross_validated=(before, after))
+
+    def _note_uncalibrated(self) -> None:
+        note = message(
+            "temperature-not-fitted",
+            "The temperature was not fitted, so the probabilities may be too high or too low. "
+            "That needs {needed} or more validation images that the model was not trained on.",
+            needed=MIN_IMAGES_TO_CALIBRATE,
+        )
+        self.images.observer.note(note.text)
+
     def _encode_training_split(self, seen_before: SeenImages) -> Encoded:
         train = self.plan.train
         is_frozen = self.dataset.image_vectors is not None
-        rows = sample_for_statistics(train, limit=None) if is_frozen else sample_for_statistics(train)
+        takes_all = is_frozen or train.has_tags
+        rows = sample_for_statistics(train, limit=None) if takes_all else sample_for_statistics(train)
         split = train if len(rows) == len(train) else train.select(rows)
         vectors = self.dataset.cheap_vectors(rows)
         if vectors is None:
@@ -116,7 +155,7 @@ class Finishing:
     @property
     def _competes(self) -> bool:
         """Whether the discriminant may become the head. It would spoil the vectors of other captions."""
-        return self.may_fit and self.plan.train.has_classes_only
+        return self.may_fit and self.plan.train.has_classes_only and not self.plan.train.has_tags
 
     def _is_fit_better(self, head: Head, evidence: Evidence, on_validation: Evaluation | None) -> bool:
         if not self._competes:

@@ -72,11 +72,11 @@ def choose_fit(split: Split, images: GroupEncoder) -> Fit:
 
 def _sample(split: Split) -> tuple[Split, NDArray[Any] | None]:
     """Some photos of some classes, with their class numbers. Captions that repeat are classes too."""
-    if not split.has_labels and not split.captions_repeat:
+    if not split.classes and not split.captions_repeat:
         return split.select(evenly_spaced(range(len(split)), _PHOTOS_TRIED)), None
     by_class = defaultdict(list)
     for row, sample in enumerate(split.samples):
-        by_class[sample.label or sample.captions].append(row)
+        by_class[sample.all_labels or sample.captions].append(row)
     classes = sorted(by_class.values(), key=len, reverse=True)[: _PHOTOS_TRIED // _MIN_PHOTOS_A_CLASS]
     chosen = [evenly_spaced(rows, _PHOTOS_TRIED // len(classes)) for rows in classes]
     return split.select(np.concatenate(chosen)), np.repeat(np.arange(len(chosen)), list(map(len, chosen)))

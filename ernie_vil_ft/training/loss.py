@@ -30,7 +30,8 @@ def contrastive_loss(
 
     def along(axis: int) -> paddle.Tensor:
         pair_losses = functional.softplus(paddle.logsumexp(negatives, axis=axis, keepdim=True) - logits)
-        return ((pair_losses * matches).sum(axis) / matches.sum(axis)).mean()
+        # A photo with no tag matches nothing, and is only a negative.
+        return ((pair_losses * matches).sum(axis) / matches.sum(axis).clip(min=1)).mean()
 
     return (along(1) + along(0)) / 2
 

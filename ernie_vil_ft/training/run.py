@@ -186,9 +186,9 @@ class Run:
     def _evaluate_base(self) -> None:
         on_validation = None
         if self._validator:
-            on_validation = self._validator.evaluate_base(
-                may_be_kept=bool(self._plan.steps) and not self._plan.model.is_tiny
-            )
+            # Steps are scored with no fitted head of tags, so a base model's own would beat them unfairly.
+            may_be_kept = bool(self._plan.steps) and not self._plan.model.is_tiny and not self._encoder.tagger
+            on_validation = self._validator.evaluate_base(may_be_kept)
         if self._comparison:
             self._comparison.evaluate_base(on_validation)
 
@@ -217,6 +217,7 @@ class Run:
         stage = WarmStartStage(self._plan, images, dataset, self._validator)
         if self._plan.steps:
             self._encoder.class_vectors = {}  # From here on, the text tower answers.
+            self._encoder.tagger = None
             policy = stage.run()
             settings = replace(self._record.settings, learning_rate=policy.learning_rate, align=policy.fits)
             self._record = replace(self._record, settings=settings)
@@ -336,7 +337,7 @@ class Run:
     def _kept(self, kept_step: int, finished: Finished) -> Kept:
         if kept_step:
             return "tuned"
-        if self._state.validation.fit_beat_base or finished.stock_agreement is not None:
+        if self._state.validation.fit_beat_base or finished.was_fitted:
             return "fit"
         if self._plan.steps:
             warning = message(

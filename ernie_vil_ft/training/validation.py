@@ -124,6 +124,8 @@ class Validator:
     def _loss(self, evaluation: Evaluation) -> float:
         """The training loss, on fixed batches."""
         scored = [row for row, sample in enumerate(evaluation.split.samples) if sample.captions]
+        if not scored:
+            return 0.0
         split = evaluation.split.select(scored)
         images = evaluation.images[scored]
         encoder = self.scorer.images.encoder

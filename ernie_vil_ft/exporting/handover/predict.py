@@ -26,7 +26,7 @@ import numpy as np
 import onnxruntime
 from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, ImageStat
 
-from ernie_vil_ft.tasks.classifier import Classifier, Floats, familiarity
+from ernie_vil_ft.tasks.classifier import Classifier, Floats, Tagger, familiarity
 
 # Pillow opens more, but EPS for one would run Ghostscript on the file.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM")
@@ -61,9 +61,13 @@ class Model:
         self.class_vectors = np.empty((0, self.settings["width"]), np.float32)
         if self.classes:
             self.class_vectors = np.load(self._verified("class_vectors.npy"))
+        tagger = self._tagger(labels)
+        self.has_tags = tagger is not None
+        if tagger and min_precision is not None:
+            raise ValueError("--min-precision is for one class a photo, and this model gives tags.")
         if labels:
             self._use_labels(labels)
-        self.classifier = Classifier(
+        self.classifier = tagger or Classifier(
             labels=[image_class["label"] for image_class in self.classes],
             names=[image_class["name"] for image_class in self.classes],
             vectors=self.class_vectors,
@@ -74,9 +78,9 @@ class Model:
         )
 
     def predict(self, path: str | Path) -> dict[str, Any]:
-        """The best class for a photo, its probability, and whether the photo is unknown and the answer accepted."""
+        """The best class for a photo, with its probability, whether it is unknown or accepted, and any tags."""
         (answer,) = self.classifier.predict(self.encode_image(path)[None], top=1)
-        flags = {key: answer[key] for key in ("unknown", "accepted") if key in answer}
+        flags = {key: answer[key] for key in ("tags", "unknown", "accepted") if key in answer}
         return {"path": str(path), **answer["top"][0], **flags}
 
     def encode_image(self, path: str | Path) -> Floats:
@@ -116,13 +120,24 @@ class Model:
         return path
 
     def _familiarity(self) -> Callable[[Floats], Floats] | None:
-        if "trust.npz" not in self.settings["files"]:
+        profile = self._stored_part("trust.npz", "class_profile")
+        return partial(familiarity, profile) if profile else None
+
+    def _tagger(self, labels: Sequence[str]) -> Tagger | None:
+        """What answers if the model has tags, and `labels` names no others."""
+        head = self._stored_part("head.npz", "tags")
+        names = {tag["label"]: tag["name"] for tag in self.classes}
+        if head is None or not set(labels) <= set(names):
             return None
-        with np.load(self._verified("trust.npz")) as stored:
-            profile = {
-                name.partition(".")[2]: stored[name] for name in stored.files if name.startswith("class_profile.")
-            }
-        return partial(familiarity, SimpleNamespace(**profile)) if profile else None
+        tagger = Tagger(list(names), list(names.values()), head.vectors, 1, self._familiarity(), head=head)
+        return tagger.among(list(dict.fromkeys(labels or names)))
+
+    def _stored_part(self, file: str, part: str) -> SimpleNamespace | None:
+        if file not in self.settings["files"]:
+            return None
+        with np.load(self._verified(file)) as stored:
+            arrays = {name.partition(".")[2]: stored[name] for name in stored.files if name.startswith(f"{part}.")}
+        return SimpleNamespace(**arrays) if arrays else None
 
     def _probability_for(self, min_precision: float) -> float:
         """The lowest probability to accept. Where that precision cannot be promised, none is high enough."""
@@ -266,7 +281,7 @@ def main() -> int:
         parser.error(f"{error} --label can name only its own classes.")
     except (ValueError, OSError) as error:
         parser.error(str(error))
-    if len(model.classes) < 2:
+    if len(model.classes) < 2 and not model.has_tags:
         parser.error("Name two or more classes, each with --label.")
     status = 0
     for path in arguments.photos:

@@ -47,7 +47,9 @@ def _prediction_lines(prediction: Prediction) -> list[str]:
     elif prediction.get("accepted") is False:
         title = message("prediction-not-accepted", "{path}  [not accepted]", path=title).text
     lines = [title]
-    for candidate in prediction["top"]:
+    if prediction.get("tags") == []:
+        lines.append(f"  {message('prediction-no-tag', 'no tag applies')}")
+    for candidate in prediction.get("tags", prediction["top"]):
         line = f"  {candidate['score']:.3f}  {candidate['label']}"
         if candidate["name"] != candidate["label"]:
             line += f" ({candidate['name']})"

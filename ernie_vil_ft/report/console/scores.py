@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from ernie_vil_ft.formats.results.training import TrainResult
 from ernie_vil_ft.formats.run_folder import REPORT
 from ernie_vil_ft.report.console.tables import skipped_lines, table
 from ernie_vil_ft.report.score_tables import ClassRow, MetricRow, class_rows, confused_pairs, metric_rows
+from ernie_vil_ft.tasks.tags import TAGS
 
 _MAX_CONFUSIONS = 5
 _MAX_SKIPPED_SHOWN = 20
@@ -153,4 +155,7 @@ def _figure(value: float | None) -> str:
 
 
 def _rows_of(scores: Scores, baseline: Mapping[str, Any]) -> list[ClassRow | MetricRow]:
-    return [*class_rows(scores, baseline), *metric_rows(scores, baseline)]
+    rows = class_rows(scores, baseline)
+    if TAGS.metric in scores:
+        rows = [replace(row, title=f"{row.title} (AP)") for row in rows]
+    return [*rows, *metric_rows(scores, baseline)]

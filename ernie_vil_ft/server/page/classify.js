@@ -60,7 +60,8 @@ function classesNote() {
   if (server.classes.length > CLASSES_NAMED) {
     names.push("…");
   }
-  return say("classes_note", { count: server.classes.length, names: names.join(say("comma")) });
+  const values = { count: server.classes.length, names: names.join(say("comma")) };
+  return server.has_tags ? say("tags_note", values) : say("classes_note", values);
 }
 
 function useLabels(labels) {
@@ -142,9 +143,14 @@ function answerFor(prediction) {
   const best = prediction.top[0];
   const isSure = prediction.accepted ?? best.score >= server.sure_probability;
   const heading = element("h2");
-  const bars = element("ol", { className: "bars" }, ...prediction.top.map(bar));
+  const bars = element("ol", { className: "bars" }, ...(prediction.tags?.length ? prediction.tags : prediction.top).map(bar));
   if (prediction.unknown) {
     heading.append(element("span", { className: "mark unknown", title: say("unknown_hint") }, say("unknown")));
+    bars.classList.add("muted");
+  } else if (prediction.tags?.length) {
+    heading.append(prediction.tags.map((tag) => tag.name).join(say("comma")));
+  } else if (prediction.tags) {
+    heading.append(element("span", { className: "mark unsure" }, say("no_tag")));
     bars.classList.add("muted");
   } else if (isSure) {
     heading.append(best.name);

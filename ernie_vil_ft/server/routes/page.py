@@ -46,6 +46,7 @@ class ServerInfo(TypedDict):
     model: str
     embed_dim: int
     classes: list[ClassName]
+    has_tags: bool
     encodes_text: bool
     takes_min_precision: bool
     sure_probability: float
@@ -92,6 +93,7 @@ def _describe(service: Service) -> ServerInfo:
         model=service.model_name,
         embed_dim=service.model.encoder(Diagnostics()).embed_dim,
         classes=[ClassName(label=known.label, name=known.name) for known in service.model.description.classes],
+        has_tags=service.model.description.has_tags,
         encodes_text=service.encodes_text,
         takes_min_precision=bool(service.model.description.trust and service.model.description.trust.answers),
         sure_probability=SURE_PROBABILITY,
@@ -135,6 +137,8 @@ def _sentences() -> dict[str, Text]:
         "below_half": phrase("Below a score of 50%"),
         "below_precision": phrase("Below {percent}% precision"),
         "classes_note": phrase("Chooses among {count} classes: {names}"),
+        "tags_note": phrase("Gives any of {count} tags: {names}"),
+        "no_tag": phrase("No tag"),
         "own_labels_note": phrase("Chooses among your labels."),
         "no_classes_note": phrase("This model has no classes of its own. Type two or more labels."),
         "classifying": phrase("Classifying…"),
