@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from ernie_vil_ft.auditing import outliers
 from ernie_vil_ft.auditing.sampling import typical_rows
-from ernie_vil_ft.auditing.suspects import MIN_CLASS_SAMPLES, PASSES, Suspect, find_suspects, judged_classes
+from ernie_vil_ft.auditing.suspects import (
+    MIN_CLASS_SAMPLES,
+    PASSES,
+    Suspect,
+    find_suspects,
+    find_tag_suspects,
+    judged_classes,
+)
+from ernie_vil_ft.auditing.wrong_tags import MIN_TAG_SAMPLES, judged_tags
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.core.parallel import map_ahead
+from ernie_vil_ft.core.prompts import tags_as_cell, tags_in_cell
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.dataset import verify_fully
 from ernie_vil_ft.data.split import Sample, Split
@@ -49,7 +58,13 @@ class _Pictures:
 
     @property
     def labels(self) -> list[str | None]:
-        return [sample.label for sample in self.samples]
+        return list(map(_label_of, self.samples))
+
+    @property
+    def tags(self) -> list[tuple[str, ...]] | None:
+        if self.samples[0].tags is None:
+            return None
+        return [sample.all_labels for sample in self.samples]
 
     @property
     def splits(self) -> list[str]:
@@ -69,17 +84,27 @@ def write_review(
         verify_fully(split, observer)
 
     pictures = _distinct_pictures(splits)
-    _warn_of_limits(pictures.labels, model, diagnostics)
+    tags = pictures.tags
+    if tags:
+        _warn_of_unjudged_tags(tags, diagnostics)
+    else:
+        _warn_of_unjudged_classes(pictures.labels, diagnostics)
+    _warn_of_limits(len(pictures.samples), model, diagnostics)
     title = message("progress-encoding", "Encoding").text
     vectors = embed_samples(model.encoder(diagnostics), pictures.samples, title, observer)
     model.release()  # Its memory is now free for the analysis.
     with observer.progress(message("progress-auditing", "Auditing").text, PASSES * len(vectors), "image") as advance:
-        suspects = find_suspects(vectors, pictures.labels, pictures.splits, advance)
+        if tags:
+            suspects = find_tag_suspects(vectors, tags, advance)
+        else:
+            suspects = find_suspects(vectors, pictures.labels, pictures.splits, advance)
 
     issues, suspect_samples = _issues_of(suspects, pictures, corrections, diagnostics)
     names = {}
     for split in splits:
         names.update({entry.label: entry.name for entry in split.classes})
+    if tags:
+        names = _names_of_tag_sets(names, [*pictures.labels, *(suspect.suggested for suspect in suspects)])
     page = AuditPage(
         source=splits[0].source or str(splits[0].origin),
         samples=sum(map(len, splits)),
@@ -101,15 +126,37 @@ def write_review(
     }
 
 
+def _label_of(sample: Sample) -> str | None:
+    """In a review, a picture's tags are one label, which another set of tags can replace."""
+    return sample.label if sample.tags is None else tags_as_cell(sorted(sample.tags))
+
+
+def _names_of_tag_sets(tag_names: Mapping[str, str], cells: Sequence[str | None]) -> dict[str, str]:
+    names = {}
+    for cell in sorted({"", *filter(None, cells)}):
+        names[cell] = tags_as_cell([tag_names[tag] for tag in tags_in_cell(cell)]) or "∅"
+    return names
+
+
 def _distinct_pictures(splits: Sequence[Split]) -> _Pictures:
     copies: defaultdict[tuple[str, str | None], list[_Copy]] = defaultdict(list)
     for split in splits:
         for sample in split.samples:
-            copies[sample.image_hash, sample.label].append(_Copy(split.name, sample))
+            copies[sample.image_hash, _label_of(sample)].append(_Copy(split.name, sample))
     return _Pictures(samples=[group[0].sample for group in copies.values()], copies=list(copies.values()))
 
 
-def _warn_of_limits(labels: Sequence[str | None], model: LoadedModel, diagnostics: Diagnostics) -> None:
+def _warn_of_unjudged_tags(tags: Sequence[Sequence[str]], diagnostics: Diagnostics) -> None:
+    if unjudged := {tag for own in tags for tag in own}.difference(judged_tags(tags)):
+        diagnostics.warning(
+            "audit-tags-too-rare",
+            "These tags were not judged, since that takes {least} images with the tag and {least} without: {labels}.",
+            least=MIN_TAG_SAMPLES,
+            labels=some(sorted(unjudged)),
+        )
+
+
+def _warn_of_unjudged_classes(labels: Sequence[str | None], diagnostics: Diagnostics) -> None:
     judged = judged_classes(labels)
     unjudged = sorted({label for label in labels if label is not None}.difference(judged))
     if not judged:
@@ -125,7 +172,10 @@ def _warn_of_limits(labels: Sequence[str | None], model: LoadedModel, diagnostic
             least=MIN_CLASS_SAMPLES,
             labels=some(unjudged),
         )
-    if len(labels) < outliers.MIN_SAMPLES:
+
+
+def _warn_of_limits(pictures: int, model: LoadedModel, diagnostics: Diagnostics) -> None:
+    if pictures < outliers.MIN_SAMPLES:
         diagnostics.warning(
             "audit-too-few-images",
             "Outliers were not looked for: that takes {least} different images.",
@@ -157,7 +207,7 @@ def _issues_of(
                 image_id=sample.image_id,
                 split=split,
                 kind=suspect.kind,
-                label=sample.label,
+                label=_label_of(sample),
                 suggested=suspect.suggested,
                 score=suspect.score,
             )

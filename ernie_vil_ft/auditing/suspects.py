@@ -10,8 +10,10 @@ from typing import Optional
 import numpy as np
 
 from ernie_vil_ft.auditing import outliers, wrong_labels
-from ernie_vil_ft.auditing.kernel_ridge import Advance
+from ernie_vil_ft.auditing.kernel_ridge import Advance, Floats
 from ernie_vil_ft.auditing.sampling import Indices
+from ernie_vil_ft.auditing.wrong_tags import doubt_tags
+from ernie_vil_ft.core.prompts import tags_as_cell
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.formats.results.dataset import IssueKind
 
@@ -43,11 +45,24 @@ def find_suspects(
     A sample with no label can only be an outlier. `splits` names each sample's split, if there are several.
     """
     z_scores = outliers.outlier_scores(vectors, _numbers(labels, list(dict.fromkeys(labels))), advance)
+    return _ranked(z_scores, find_wrong_labels(vectors, labels, splits, advance))
+
+
+def find_tag_suspects(vectors: Vectors, tags: Sequence[Sequence[str]], advance: Advance) -> list[Suspect]:
+    """As `find_suspects`, for pictures with tags. `suggested` is a cell of all the tags that a picture should have."""
+    z_scores = outliers.outlier_scores(vectors, np.zeros(len(tags), np.int64), advance)
+    doubts = doubt_tags(vectors, tags)
+    advance(wrong_labels.PASSES * len(tags))
+    wrong = [Suspect(row, "wrong label", tags_as_cell(likely), score) for row, (likely, score) in doubts.items()]
+    return _ranked(z_scores, wrong)
+
+
+def _ranked(z_scores: Floats, wrong: Sequence[Suspect]) -> list[Suspect]:
     suspects = {}
     for row in np.flatnonzero(z_scores >= outliers.THRESHOLD).tolist():
         score = wrong_labels.THRESHOLD * (1 - outliers.THRESHOLD / z_scores[row])
         suspects[row] = Suspect(row=row, kind="outlier", suggested=None, score=float(score))
-    for suspect in find_wrong_labels(vectors, labels, splits, advance):
+    for suspect in wrong:
         if suspect.row in suspects:
             # A picture of no class at all is better dropped than relabelled.
             suspects[suspect.row] = Suspect(suspect.row, "outlier", suspect.suggested, suspect.score)
