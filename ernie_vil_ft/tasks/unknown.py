@@ -20,9 +20,10 @@ from ernie_vil_ft.tasks.discriminant import covariance_of, whitening_of
 
 # New photos also vary in ways that the training photos did not, so no direction may count as quite still.
 _MIN_SHRINKAGE = 0.5
-# The share of held-out photos that each score may flag. Photos from another day are flagged several times as often.
+# For each score: the tail of a normal distribution that is flagged, and the most of the held-out photos that may be.
 # The distance is there for unrelated photos, which lie far beyond the others.
-_FLAGGED_SHARES = np.array([0.005, 0.0001])
+_NORMAL_TAILS = np.array([0.005, 0.0001])
+_MAX_FLAGGED_SHARES = (0.03, 0.0001)
 _MIN_SPREAD = 1e-4
 # Version 1's weight for its second score.
 _COSINE_WEIGHT = 4
@@ -45,7 +46,7 @@ def profile_of(statistics: ClassStatistics) -> ClassProfile:
 def with_thresholds(profile: ClassProfile, scores: NDArray[Any], groups: NDArray[Any]) -> ClassProfile:
     """Set the thresholds from the `profile_scores` of held-out photos.
 
-    Each is a normal bound, or the share's own quantile if that is lower. Few groups widen the bound as they widen
+    Each is a normal bound, or lower where that would flag too many. Few groups widen the bound as they widen
     Student's at 95%. So far into the tail, Student's own would let every photo pass.
     """
     from scipy.special import ndtri, stdtrit
@@ -53,8 +54,8 @@ def with_thresholds(profile: ClassProfile, scores: NDArray[Any], groups: NDArray
     count = max(2, len(np.unique(groups)))
     spreads = np.maximum(scores.std(axis=0), _MIN_SPREAD)
     widening = np.sqrt(1 + 1 / count) * stdtrit(count - 1, 0.95) / ndtri(0.95)
-    bounds = scores.mean(axis=0) + ndtri(_FLAGGED_SHARES) * widening * spreads
-    quantiles = [np.quantile(column, share) for column, share in zip(scores.T, _FLAGGED_SHARES)]
+    bounds = scores.mean(axis=0) + ndtri(_NORMAL_TAILS) * widening * spreads
+    quantiles = [np.quantile(column, share) for column, share in zip(scores.T, _MAX_FLAGGED_SHARES)]
     thresholds = np.minimum(bounds, quantiles)
     if len(profile.offsets) < 2:
         thresholds[0] = -1  # One class has no direction.
