@@ -88,11 +88,10 @@ def verdict_headline(verdict: Verdict) -> Message:
     return message("verdict-level", "The model scores the same as before.")
 
 
-def _verdict_message(verdict: Verdict | None) -> Message:
-    if verdict is None:
-        return message("no-verdict", "There is no verdict: that takes images that the model was not trained on.")
+def verdict_figures(verdict: Verdict) -> Message:
+    """The verdict's first line."""
     low, high = verdict["interval"]
-    figures = message(
+    return message(
         "verdict",
         "{headline} On {samples:,} {split} images, {metric} went from {before:.3f} to {after:.3f}: a change of "
         "{change:+.3f} (95% interval {low:+.3f} to {high:+.3f}).",
@@ -106,7 +105,12 @@ def _verdict_message(verdict: Verdict | None) -> Message:
         low=low,
         high=high,
     )
-    sentences = [figures]
+
+
+def _verdict_message(verdict: Verdict | None) -> Message:
+    if verdict is None:
+        return message("no-verdict", "There is no verdict: that takes images that the model was not trained on.")
+    sentences = [verdict_figures(verdict)]
     if verdict.get("never_found"):
         labels = some(verdict["never_found"], limit=10)
         sentences.append(message("verdict-never-found", "It never finds these classes: {labels}.", labels=labels))

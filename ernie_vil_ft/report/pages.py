@@ -17,7 +17,7 @@ from markupsafe import Markup
 from ernie_vil_ft.core.language import current_language, speaking, translate
 from ernie_vil_ft.core.messages import Message, Text, fill, localized
 from ernie_vil_ft.core.text import printable
-from ernie_vil_ft.evaluation.verdict import method_line
+from ernie_vil_ft.evaluation.verdict import method_line, verdict_figures
 from ernie_vil_ft.files.outputs import writing_file
 from ernie_vil_ft.tasks.registry import METRICS
 
@@ -58,6 +58,7 @@ def render_page(template: str, **values: Any) -> bytes:
         capitalized=_capitalized,
         metric_title=METRICS.__getitem__,
         method_line=method_line,
+        verdict_figures=verdict_figures,
         # For a title or an attribute, which cannot hold both languages.
         localized=localized,
     )
