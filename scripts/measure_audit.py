@@ -131,13 +131,14 @@ def prepare_large_dataset(model: str, photos: int, folder: Path) -> None:
     encoder = load_model(model, Observer()).encoder(Diagnostics())
     dataset = find_dataset(folder / "data", "--data")
     centers = random.normal(size=(_GENERATED_CLASSES, encoder.embed_dim))
+    spread = np.sqrt(encoder.embed_dim / 192)  # Narrow vectors tell classes apart only with less noise.
     with VectorCache.of(encoder, print) as cache:
         for name in dataset.split_names:
             samples = dataset.open(name).samples
             for rows in chunks(len(samples)):
                 classes = np.array([int(str(sample.label).removeprefix("class")) for sample in samples[rows]])
                 classes[::20] = (classes[::20] + 1) % _GENERATED_CLASSES
-                vectors = centers[classes] + 2 * random.normal(size=(len(classes), encoder.embed_dim))
+                vectors = centers[classes] + spread * random.normal(size=(len(classes), encoder.embed_dim))
                 keys = [picture_key(sample.stored_frames()) for sample in samples[rows]]
                 cache.put(keys, l2_normalize(vectors.astype(np.float32)))
 

@@ -36,7 +36,8 @@ def encoded(monkeypatch):
 
 def test_a_second_run_encodes_nothing_and_gives_the_bits_of_an_uncached_one(stranger, encoded, monkeypatch):
     train(model=stranger, max_steps=1, output_dir="first")
-    assert encoded() == 36
+    photos_and_crops = 36 + 4 * 27
+    assert encoded() == photos_and_crops
     train(model=stranger, max_steps=2, seed=7)
     load().evaluate()
     assert encoded() == 0
@@ -45,7 +46,7 @@ def test_a_second_run_encodes_nothing_and_gives_the_bits_of_an_uncached_one(stra
     assert encoded() == 2 * 9 + 27
     monkeypatch.setenv("ERNIE_FT_CACHE", "0")
     train(model=stranger, max_steps=2, seed=7, output_dir="plain")
-    assert encoded() == 36 and changed("plain", "output") == set()
+    assert encoded() == photos_and_crops and changed("plain", "output") == set()
 
 
 def test_other_weights_pictures_or_preprocessing_are_encoded_anew(stranger, images, encoded):
@@ -75,7 +76,7 @@ def test_one_new_photo_costs_one_encoding(stranger, images, encoded):
     convert(images, valid_fraction=0)
     encoded()
     scores = load(stranger).evaluate(split="train")
-    assert (scores["samples"], encoded()) == (37, 1)
+    assert (scores["samples"], encoded()) == (37 - 27, 1)  # It was trained on 27.
 
 
 def fetch_vector(name, value, warnings):

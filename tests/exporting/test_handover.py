@@ -58,7 +58,8 @@ def answers_of(model, **options):
     answers = []
     for prediction in load(model).predict(PHOTOS, **options)["predictions"]:
         best = prediction["top"][0]
-        answers.append({**best, "path": prediction["path"], "score": pytest.approx(best["score"], abs=1e-4)})
+        score = pytest.approx(best["score"], abs=1e-4)
+        answers.append({**best, "path": prediction["path"], "score": score, "unknown": prediction["unknown"]})
     return answers
 
 

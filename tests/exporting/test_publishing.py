@@ -10,9 +10,14 @@ import numpy as np
 import pytest
 
 from ernie_vil_ft import convert, load, train
-from support import INPUTS, ROOT, SAMPLE_DATA, codes_of, command, make_classes, put_picture, write_text
+from support import ROOT, SAMPLE_DATA, codes_of, command, make_classes, put_picture, write_text
 
-PHOTOS = [*sorted(SAMPLE_DATA.glob("*/0[12].png")), INPUTS / "images" / "exif6.png"]
+PHOTOS = [*sorted(SAMPLE_DATA.glob("*/0[12].png")), Path("unrelated.jpg")]
+
+
+@pytest.fixture(autouse=True)
+def unrelated_photo(in_empty_folder):
+    put_picture(PHOTOS[-1], "navy")
 
 
 def answers(model):

@@ -120,6 +120,7 @@ def test_a_blend_of_the_release_is_replaced(tuned):
     command("blend", "--ratio", 0.5)
     edit_json(Path("blended/blend.json"), lambda content: content.pop("files"))
     Path("blended/trust.npz").unlink()
+    Path("blended/head.npz").unlink()
     command("blend", "--ratio", 1)
     assert changed("output", "blended") == set()
 

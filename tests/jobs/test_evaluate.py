@@ -64,7 +64,9 @@ def test_with_no_test_split_it_is_on_validation_and_equals_that_of_eval(stranger
     verdict = train(model=stranger, max_steps=2)["verdict"]
     assert (verdict["split"], verdict["samples"]) == ("valid", 9) and "also chose the checkpoint" in verdict["text"]
     compared = load().evaluate(baseline=stranger)
-    assert compared["verdict"] == verdict
+    # Only the run knows how its split came about, and says so in a last line.
+    assert verdict.pop("method") == "held-out-groups"
+    assert compared["verdict"] == {**verdict, "text": verdict["text"].rpartition("\n")[0]}
     assert compared["baseline"]["accuracy"] == load(stranger).evaluate()["accuracy"] < compared["accuracy"]
     assert "The model got worse" in command("eval", "--model", stranger, "--baseline", "output")["verdict"]["text"]
 

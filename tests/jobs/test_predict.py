@@ -16,6 +16,7 @@ from support import (
     SAMPLE_DATA,
     command,
     command_refused,
+    convert_photo_by_photo,
     put_picture,
     reasons,
     refused,
@@ -108,8 +109,8 @@ def unrelated_photos(count):
 
 
 def test_unrelated_photos_are_unknown_and_real_ones_are_not():
-    # Enough validation images to set the thresholds on: with few, they have a margin that tiny cannot spare.
-    convert(SAMPLE_DATA, valid_fraction=0.5)
+    # Enough groups to set the thresholds on: with few, they have a margin that tiny cannot spare.
+    convert_photo_by_photo(SAMPLE_DATA, valid_fraction=0.5)
     train(model="tiny", num_train_epochs=20)
     mirrored = [ImageOps.mirror(Image.open(path)) for path in SAMPLE_DATA.glob("*/*.png")]
     real = load().predict(mirrored)["predictions"]
@@ -130,7 +131,7 @@ def test_a_precision_that_validation_supports_accepts_familiar_photos(model):
 def test_a_precision_that_validation_cannot_support_accepts_nothing(model):
     result = model.predict(FISH, min_precision=0.95)
     assert result["threshold"] is None and result["predictions"][0]["accepted"] is False
-    assert warned(result, "cannot be promised", "16 validation images", "at most 0.85", "52 or more")
+    assert warned(result, "cannot be promised", "16 groups of held-out images", "at most 0.85", "52 or more")
 
 
 def test_a_precision_needs_a_share_and_the_trained_classes(model):

@@ -49,7 +49,7 @@ def test_three_classes_show_the_wrong_label_first(browser):
         assert page.locator("#classes tbody tr").first.inner_text().startswith(HOSTILE)
     card = MarkdownIt("commonmark").enable("table").parse(Path("output/model_card.md").read_text(encoding="utf-8"))
     texts = [part.content for token in card for part in token.children or [] if part.type == "text"]
-    assert result["verdict"]["text"] in texts and any(HOSTILE in text for text in texts)
+    assert result["verdict"]["text"].replace("\n", " ") in texts and any(HOSTILE in text for text in texts)
 
 
 def test_500_classes_stay_readable(browser):

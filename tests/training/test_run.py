@@ -6,7 +6,17 @@ import pytest
 
 from ernie_vil_ft import convert, load, train
 from runs import changed, encoder_of, logged, settings_of, weights
-from support import encoded, picture, refused, upstream_rows, warned, write_json_lines, write_text, write_upstream
+from support import (
+    convert_photo_by_photo,
+    encoded,
+    picture,
+    refused,
+    upstream_rows,
+    warned,
+    write_json_lines,
+    write_text,
+    write_upstream,
+)
 
 
 def test_tiny_learns_the_sample_data_and_its_loss_nears_zero(trained):
@@ -30,8 +40,8 @@ def test_a_badly_aligned_model_is_aligned_and_tuned(stranger, tune, towers):
 @pytest.mark.parametrize("tune", ["text", "full"])
 def test_a_well_aligned_model_is_moved_gently(trained, images, tune):
     # Names that this model can read, and that tell it nothing about the pictures.
-    names = write_text("names.csv", "red,一\ngreen,张\nblue,的\n")
-    colours = convert(images, valid_fraction=0.25, class_names=names)["output_dir"]
+    names = write_text("names.csv", "red,张\ngreen,的\nblue,一\n")
+    colours = convert_photo_by_photo(images, valid_fraction=0.25, class_names=names)["output_dir"]
     data, model, _ = trained
     result = train(model=model, data_root=data, tune=tune, max_steps=40, load_best_model_at_end=False)
     assert result["after"]["accuracy"] >= result["before"]["accuracy"]
