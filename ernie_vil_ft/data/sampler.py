@@ -64,9 +64,10 @@ class BatchSampler:
 def positive_mask(
     split: Split, rows: Sequence[int], random: np.random.Generator
 ) -> tuple[list[str], NDArray[np.bool_]]:
-    """Draw a caption for each row, or all for one with tags. Returns the distinct ones, and a table of matches.
+    """Draw for each row a caption of its own and a prompt of its class, or all its captions if it has tags.
 
-    A pair matches when the image or a copy of it has that caption, or when the caption was drawn for its class.
+    Returns the distinct ones, and a table of matches. A pair matches when the image or a copy of it has that caption,
+    or when it is a prompt of the image's class. So products of one category do not match each other's titles.
     """
     columns: dict[str, int] = {}
     class_columns: defaultdict[str | None, set[int]] = defaultdict(set)
@@ -76,9 +77,14 @@ def positive_mask(
             for caption in sample.captions:
                 columns.setdefault(caption, len(columns))
             continue
-        column = columns.setdefault(sample.captions[int(draw * len(sample.captions))], len(columns))
-        if sample.label is not None:
-            class_columns[sample.label].add(column)
+        own_captions = [caption for caption in sample.captions if caption not in split.prompts]
+        prompts = [caption for caption in sample.captions if caption in split.prompts]
+        if own_captions:
+            columns.setdefault(own_captions[int(draw * len(own_captions))], len(columns))
+        if prompts:
+            column = columns.setdefault(prompts[int(draw * len(prompts))], len(columns))
+            if sample.label is not None:
+                class_columns[sample.label].add(column)
     if not columns:  # None of these photos has a tag.
         columns[split.captions[0]] = 0
     matches = np.zeros((len(rows), len(columns)), dtype=bool)

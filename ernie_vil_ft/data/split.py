@@ -164,11 +164,23 @@ class Split:
         sets = (frozenset(by_picture[sample.image_hash]) for sample in self.samples)
         return [shared.setdefault(captions, captions) for captions in sets]
 
+    @cached_property
+    def prompts(self) -> frozenset[str]:
+        """The captions that we wrote for its classes."""
+        return frozenset(chain.from_iterable(entry.prompts for entry in self.classes))
+
     @property
     def has_own_captions(self) -> bool:
         """Whether retrieval is worth evaluating: the captions are more than the prompts that we wrote."""
-        prompts = set(chain.from_iterable(entry.prompts for entry in self.classes))
-        return self.is_upstream or not prompts.issuperset(self.captions)
+        return self.is_upstream or not self.prompts.issuperset(self.captions)
+
+    @cached_property
+    def is_catalog(self) -> bool:
+        """Whether most samples have a caption beside their class, and those tell more apart than the classes do."""
+        if self.is_upstream or not self.classes:
+            return False
+        captioned = sum(not self.prompts.issuperset(sample.captions) for sample in self.samples)
+        return 2 * captioned > len(self) and len(set(self.captions) - self.prompts) > len(set(self.labels))
 
     @property
     def has_labels(self) -> bool:
@@ -189,9 +201,8 @@ class Split:
     @property
     def has_classes_only(self) -> bool:
         """Whether every sample has a class or tags, and every caption is one of the classes' prompts."""
-        prompts = set(chain.from_iterable(entry.prompts for entry in self.classes))
         is_labelled = all(sample.label is not None or sample.tags is not None for sample in self.samples)
-        return is_labelled and prompts.issuperset(self.captions)
+        return is_labelled and self.prompts.issuperset(self.captions)
 
     def select(self, rows: Iterable[int]) -> Split:
         """The same split with some of its samples."""

@@ -84,7 +84,9 @@ class Evaluation:
         task = next((task for task in self.outcomes if task.metric == metric), self.task)
         outcome = self.outcomes[task]
         groups = self.split.groups[outcome.rows]
-        found = self.task.found_shares(self.scores)
+        found: dict[str, float] = {}
+        for scored in self.outcomes:
+            found.update(scored.found_shares(self.scores))
         weakest_first = sorted(found, key=found.__getitem__)
         verdict = cast(
             Verdict,

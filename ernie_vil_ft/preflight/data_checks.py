@@ -243,7 +243,7 @@ def check_negatives(train: Split, sampler: BatchSampler, steps: int, diagnostics
     """Check that some batch of the run has an image and a caption that do not match."""
     first_label = train.samples[0].label
     has_one_class = bool(first_label) and all(sample.label == first_label for sample in train.samples)
-    if has_one_class or len(set(train.true_captions)) == 1:
+    if (has_one_class and not train.is_catalog) or len(set(train.true_captions)) == 1:
         diagnostics.error(
             "no-negatives-in-data",
             'All {images} in {dataset} match "{caption}": there is no negative to learn from.',

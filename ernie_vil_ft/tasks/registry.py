@@ -17,8 +17,9 @@ METRICS = dict(entry for number, entry in enumerate(_TITLES) if entry[0] not in 
 
 
 def tasks_of(data: Annotations) -> list[Task]:
-    """The tasks that the data has answers for."""
-    return [task for task in TASKS if task.applies_to(data)]
+    """The tasks that the data has answers for. A catalog is there to be searched, so its captions come first."""
+    order = dict.fromkeys([CAPTIONS, *TASKS]) if data.is_catalog else TASKS
+    return [task for task in order if task.applies_to(data)]
 
 
 def primary_task(scores: Mapping[str, object]) -> Task:

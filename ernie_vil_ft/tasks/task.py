@@ -38,6 +38,9 @@ class Annotations(Protocol):
     @property
     def has_own_captions(self) -> bool: ...
 
+    @property
+    def is_catalog(self) -> bool: ...
+
 
 class TextEncoder(Protocol):
     """What a task sees of a model."""
