@@ -16,7 +16,7 @@ from ernie_vil_ft.settings.train import TrainSettings
 
 RECORD_NAME = "ernie_ft.json"
 FORMAT = "ernie-ft-model"
-# Version 2 added `updated_from` and `has_tags`, and may have a head.npz that the text tower does not reproduce.
+# Version 2 added the fields from `updated_from` on, and may have a head.npz that the text tower does not reproduce.
 FORMAT_VERSION = 2
 # In a published record, in place of a base model that was a local folder.
 PRIVATE_BASE = "(not published)"
@@ -47,6 +47,8 @@ class RunRecord:
     updated_from: tuple[str, ...] = ()
     # Whether its classes are tags, of which a photo has any number.
     has_tags: bool = False
+    # Whether it was trained on captions beside its classes. An update then leaves the text pooler alone.
+    has_own_captions: bool = False
 
     def write(self, folder: Path) -> None:
         """Write the record into a model folder."""
@@ -77,6 +79,7 @@ class RunRecord:
                 valid_fingerprint=_valid_fingerprint(content),
                 updated_from=tuple(content.get("updated_from", ())),
                 has_tags=bool(content.get("has_tags")),
+                has_own_captions=bool(content.get("has_own_captions")),
                 base_fingerprint=content.get("base_fingerprint"),
                 cut_by_default=content.get("cut_by_default", content["settings"].get("max_seq_len") == _DEFAULT_CUT),
             )

@@ -51,6 +51,12 @@ def put_head_into(
     spared = _pooler_inputs(encoder, _other_prompts(encoder, templates))
     affine += _least_change(inputs, _before_tanh(length * targets) - inputs @ affine, spared)
     encoder.network.set_pooler(affine)
+    return put_head_beside(encoder, classes, head, images)
+
+
+def put_head_beside(encoder: PaddleEncoder, classes: Sequence[ClassPrompts], head: Head, images: Vectors) -> float:
+    """As `put_head_into`, but every text keeps its vector."""
+    fitted = class_vectors(head.statistics, head.mixture)
     encoder.set_logit_scale(fitted.scale)
     encoder.class_vectors = dict(zip(classes, fitted.vectors))
 
@@ -65,8 +71,8 @@ def disagreement_warning(agreement: float) -> Message | None:
         return None
     return message(
         "stock-model-disagrees",
-        "The text pooler cannot hold all these classes, so stock PaddleNLP gives ernie-ft's answer for only "
-        "{agreement:.0%} of the photos, and searches by words suffer. ernie-ft and its exports answer from head.npz.",
+        "The text pooler does not hold all these classes, so stock PaddleNLP gives ernie-ft's answer for only "
+        "{agreement:.0%} of the photos. ernie-ft and its exports answer from head.npz.",
         agreement=agreement,
     )
 

@@ -25,7 +25,7 @@ from ernie_vil_ft.formats.results.training import UpdateResult
 from ernie_vil_ft.formats.run_folder import UPDATE
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.formats.trust_file import ClassProfile, SeenImages, Trust, read_trust, write_trust
-from ernie_vil_ft.heads.pooler import disagreement_warning, put_head_into
+from ernie_vil_ft.heads.pooler import disagreement_warning, put_head_beside, put_head_into
 from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.opening import open_on_paddle
@@ -88,7 +88,10 @@ def write_update(model: LoadedModel, change: Change, output: Path, diagnostics: 
             head = with_photos(head, encoded.labelled(classes))
             images = np.concatenate([images, vectors])
         head = replace(refitted(head), answers=thinned(head.answers) if head.answers else None)
-        agreement = put_head_into(encoder, classes, folder.record.templates, head, images)
+        if folder.record.has_own_captions:
+            agreement = put_head_beside(encoder, classes, head, images)
+        else:
+            agreement = put_head_into(encoder, classes, folder.record.templates, head, images)
 
     profile = folder.trust.profile if folder.trust else None
     if isinstance(profile, ClassProfile):

@@ -129,6 +129,7 @@ class Plan:
         return RunRecord(
             classes=self.train.classes,
             has_tags=self.train.has_tags,
+            has_own_captions=self.train.has_own_captions,
             templates=self.train.templates,
             frames=self.train.frames,
             settings=self.settings,

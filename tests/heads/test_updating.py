@@ -193,7 +193,7 @@ def test_more_classes_than_the_pooler_holds_do_as_well_as_their_means():
             put_picture(f"many/{split}/商品{number}/{photo}.png", colour, (16, 16))
     convert("many")
     result = train(model="tiny", tune="text", output_dir="many-classes")
-    assert result["stock_agreement"] < 0.9 and warned(result, "cannot hold all")
+    assert result["stock_agreement"] < 0.9 and warned(result, "does not hold all")
     model = load("many-classes")
     means = np.stack(
         [model.encode_images(sorted(Path("many/train", label).iterdir())).mean(axis=0) for label in model.classes]

@@ -1,0 +1,37 @@
+"""A table of pictures, titles and categories, with no flags."""
+
+import numpy as np
+import pytest
+
+from ernie_vil_ft import convert, load, train
+from support import make_classes, put_picture, write_text
+
+PRODUCTS = {"red": "暖", "orange": "暖", "yellow": "暖", "blue": "冷", "green": "冷", "cyan": "冷"}
+TITLES = dict(zip(PRODUCTS, ["红苹果", "橙子", "黄香蕉", "蓝莓", "绿梨", "青瓜"]))
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("catalog")
+    rows = ["image,title,category,split"]
+    for colour, category in PRODUCTS.items():
+        for number in range(12):
+            put_picture(folder / f"{colour}{number}.jpg", colour)
+            rows.append(f"{colour}{number}.jpg,{TITLES[colour]},{category},{'train' if number < 9 else 'valid'}")
+    convert(write_text(folder / "catalog.csv", "\n".join(rows)), folder / "data")
+    return folder, train(model="tiny", data_root=folder / "data", output_dir=folder / "model")
+
+
+def test_the_verdict_is_on_retrieval_and_both_titles_and_categories_are_learned(shop):
+    _, result = shop
+    assert (result["verdict"]["metric"], result["verdict"]["outcome"]) == ("mean_recall", "better")
+    assert result["after"]["image_to_text"]["r1"] > 0.8 and result["after"]["accuracy"] > 0.9
+
+
+@pytest.mark.any_stack
+def test_an_update_leaves_the_titles_their_vectors(shop, tmp_path):
+    model = load(shop[0] / "model")
+    model.update(make_classes(tmp_path / "new", {"black": 4}))
+    titles = list(TITLES.values())
+    assert np.array_equal(load("updated").encode_texts(titles), model.encode_texts(titles))
+    assert load("updated").predict(put_picture("fresh.jpg", "black"))["predictions"][0]["top"][0]["label"] == "black"
