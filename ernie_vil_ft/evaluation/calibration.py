@@ -46,7 +46,7 @@ _MAX_ANSWERS = 10_000
 _MAX_PHOTOS_TO_ENCODE = 4096
 _MIN_PHOTOS_A_CLASS = 8
 # Crops help most where there are few images, so their number does not grow with the data.
-_MAX_FRAMES_CROPPED = 512
+FRAMES_CROPPED = 512
 _MAX_CROPS_AN_IMAGE = 4
 
 
@@ -146,15 +146,15 @@ def sample_for_statistics(split: Split, limit: int | None = _MAX_PHOTOS_TO_ENCOD
     return sorted(shuffled[by_class][np.argsort(turns, kind="stable")[:count]].tolist())
 
 
-def with_crops(encoded: Encoded, encoder: Encoder, observer: Observer, of_all: bool) -> Encoded:
-    """Add random crops, which show a discriminant what may change within a class.
+def with_crops(encoded: Encoded, encoder: Encoder, observer: Observer, frames: float) -> Encoded:
+    """Add up to that many `frames` of random crops, which show a discriminant what may change within a class.
 
     A class of one photo always gets some, or its mean would be that photo's vector. A crop depends on its picture
     alone, so that the next run finds it in the cache.
     """
     split = encoded.split
     by_content = sorted(range(len(split)), key=lambda row: split.samples[row].image_hash)
-    count = min(int(_MAX_FRAMES_CROPPED / split.mean_frames), _MAX_CROPS_AN_IMAGE * len(split)) if of_all else 0
+    count = min(int(frames / split.mean_frames), _MAX_CROPS_AN_IMAGE * len(split))
     turns = {(by_content[index % len(split)], index // len(split)) for index in range(count)}
     labels = [sample.all_labels or ("",) for sample in split.samples]
     sizes = Counter(chain.from_iterable(labels))
@@ -196,6 +196,16 @@ def fit_head(encoder: PaddleEncoder, classes: Sequence[ClassPrompts], evidence: 
             answers = thinned(calibration.answers)
     vectors = class_vectors(evidence.statistics, mixture).vectors
     return Head(vectors, evidence.photos, evidence.statistics, mixture, answers)
+
+
+def beats_its_priors(head: Head, classes: Sequence[ClassPrompts], evidence: Evidence) -> bool:
+    """Whether it is right more often. A model that is as good keeps its pooler, and what it knows of other labels."""
+    images = evidence.held_out.images
+    _, logits = held_out_head(classes, evidence.held_out, head.mixture)
+    if not len(logits):
+        return True
+    by_priors = (images.vectors @ head.mixture.priors.T).argmax(axis=1)
+    return bool(np.sum(logits.argmax(axis=1) == images.labels) > np.sum(by_priors == images.labels))
 
 
 def held_out_head(

@@ -5,10 +5,11 @@ docs/formats.md describes it. It grows with the classes, never with the photos, 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ernie_vil_ft.core.messages import message
@@ -39,6 +40,7 @@ class Mixture:
     """A class's logit is `weight` times the discriminant's, plus `prior_weight` times the cosine to its prior.
 
     `priors` are the classes' text vectors under `pooler`, the text pooler before any head was written into it.
+    `spared` has the second moments of the pooler's inputs for other labels. It is empty until a head is written.
     """
 
     weight: float
@@ -46,6 +48,7 @@ class Mixture:
     priors: Vectors
     prior_scale: float
     pooler: NDArray[Any]
+    spared: NDArray[Any] = field(default_factory=lambda: np.empty((0, 0)))
 
 
 @dataclass(frozen=True)
@@ -121,4 +124,5 @@ def read_head(folder: Path, classes: int, embed_dim: int) -> Head | TagHead | No
         )
         require(in_use.photos.shape == statistics.counts.shape == (classes,), "counts")
         require(statistics.scatter.shape == (embed_dim, embed_dim) == mixture.pooler[:-1].shape, "scatter")
+        require(mixture.spared.shape in ((0, 0), (embed_dim + 1, embed_dim + 1)), "spared")
         return Head(in_use.vectors, in_use.photos, statistics, mixture, answers_in(arrays))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -26,9 +27,17 @@ _FULL_AGREEMENT = 0.995
 _MAX_OUTPUT = 0.95
 
 
-def put_head_into(
-    encoder: PaddleEncoder, classes: Sequence[ClassPrompts], templates: Sequence[str], head: Head, images: Vectors
-) -> float:
+def sparing_other_labels(head: Head, encoder: PaddleEncoder, templates: Sequence[str]) -> Head:
+    """The head with what `put_head_into` must know of other labels. That takes seconds, so it is stored with it."""
+    if head.mixture.spared.size:
+        return head
+    inputs = _pooler_inputs(encoder, _other_prompts(encoder, templates))
+    mean = inputs.mean(axis=0)
+    moments = covariance_of(statistics_of(inputs, np.zeros(len(inputs), int), 1)) + np.outer(mean, mean)
+    return replace(head, mixture=replace(head.mixture, spared=moments))
+
+
+def put_head_into(encoder: PaddleEncoder, classes: Sequence[ClassPrompts], head: Head, images: Vectors) -> float:
     """Make the model answer with the head's mixture. Returns the share of `images` on which the stock model agrees.
 
     The pooler can give only as many prompts a vector of their own as it is wide.
@@ -48,8 +57,7 @@ def put_head_into(
     length = np.linalg.norm(np.tanh(inputs @ affine), axis=1).mean()
     length = min(length, _MAX_OUTPUT / np.abs(targets).max())
     affine = _with_new_mean(affine, inputs[is_prompt].mean(axis=0), _before_tanh(length * fitted.mean_text))
-    spared = _pooler_inputs(encoder, _other_prompts(encoder, templates))
-    affine += _least_change(inputs, _before_tanh(length * targets) - inputs @ affine, spared)
+    affine += _least_change(inputs, _before_tanh(length * targets) - inputs @ affine, head.mixture.spared)
     encoder.network.set_pooler(affine)
     return put_head_beside(encoder, classes, head, images)
 
@@ -98,10 +106,8 @@ def _with_new_mean(affine: Matrix, mean_input: Matrix, new_mean: Matrix) -> Matr
 
 
 def _least_change(inputs: Matrix, output_change: Matrix, spared: Matrix) -> Matrix:
-    """Of all changes to the weights that move the inputs' outputs as asked, the one that moves `spared` least."""
-    mean = spared.mean(axis=0)
-    moments = covariance_of(statistics_of(spared, np.zeros(len(spared), int), 1)) + np.outer(mean, mean)
-    cheapest = np.linalg.solve(moments, inputs.T)
+    """Of all changes that move the inputs' outputs as asked, the least for inputs with the moments `spared`."""
+    cheapest = np.linalg.solve(spared, inputs.T)
     # Least squares, since two names may become the same tokens.
     return cheapest @ np.linalg.lstsq(inputs @ cheapest, output_change, rcond=1e-8)[0]
 

@@ -13,7 +13,7 @@ from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import counted, message, some
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.split import Split
-from ernie_vil_ft.evaluation.calibration import Encoded, sample_for_statistics, thinned, with_crops
+from ernie_vil_ft.evaluation.calibration import FRAMES_CROPPED, Encoded, sample_for_statistics, thinned, with_crops
 from ernie_vil_ft.evaluation.seen import content_ids, seen_after_run
 from ernie_vil_ft.files.drafts import require_writable_folder
 from ernie_vil_ft.files.outputs import writing_folder
@@ -25,12 +25,15 @@ from ernie_vil_ft.formats.results.training import UpdateResult
 from ernie_vil_ft.formats.run_folder import UPDATE
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.formats.trust_file import ClassProfile, SeenImages, Trust, read_trust, write_trust
-from ernie_vil_ft.heads.pooler import disagreement_warning, put_head_beside, put_head_into
+from ernie_vil_ft.heads.pooler import disagreement_warning, put_head_beside, put_head_into, sparing_other_labels
 from ernie_vil_ft.inference.encoding import embed_samples
 from ernie_vil_ft.inference.model import LoadedModel
 from ernie_vil_ft.inference.opening import open_on_paddle
 from ernie_vil_ft.tasks.unknown import profile_of
 from ernie_vil_ft.tasks.updating import MIN_PHOTOS_TO_CHECK, refitted, with_classes, with_photos
+
+# A class of a few photos gains most from crops.
+_FEWEST_CROPS = 32
 
 
 @dataclass(frozen=True)
@@ -82,16 +85,18 @@ def write_update(model: LoadedModel, change: Change, output: Path, diagnostics: 
             vectors = embed_samples(
                 encoder, photos.samples, message("progress-encoding", "Encoding").text, model.observer
             )
-            encoded = with_crops(
-                Encoded(photos, vectors, np.ones(len(photos), bool)), encoder, model.observer, of_all=False
-            )
+            encoded = Encoded(photos, vectors, np.ones(len(photos), bool))
+            # The share of the crops that training on everything would give these photos.
+            frames = FRAMES_CROPPED * len(photos) / (len(photos) + head.photos.sum())
+            encoded = with_crops(encoded, encoder, model.observer, max(frames, _FEWEST_CROPS))
             head = with_photos(head, encoded.labelled(classes))
             images = np.concatenate([images, vectors])
         head = replace(refitted(head), answers=thinned(head.answers) if head.answers else None)
         if folder.record.has_own_captions:
             agreement = put_head_beside(encoder, classes, head, images)
         else:
-            agreement = put_head_into(encoder, classes, folder.record.templates, head, images)
+            head = sparing_other_labels(head, encoder, folder.record.templates)
+            agreement = put_head_into(encoder, classes, head, images)
 
     profile = folder.trust.profile if folder.trust else None
     if isinstance(profile, ClassProfile):

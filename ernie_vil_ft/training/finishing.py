@@ -8,8 +8,10 @@ import numpy as np
 
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.evaluation.calibration import (
+    FRAMES_CROPPED,
     Encoded,
     Evidence,
+    beats_its_priors,
     calibrate_as_it_is,
     fit_head,
     held_out_head,
@@ -21,7 +23,7 @@ from ernie_vil_ft.evaluation.scoring import Evaluation
 from ernie_vil_ft.evaluation.seen import trained_on
 from ernie_vil_ft.formats.head_file import Head, TagHead
 from ernie_vil_ft.formats.trust_file import SeenImages, Trust
-from ernie_vil_ft.heads.pooler import disagreement_warning, put_head_into
+from ernie_vil_ft.heads.pooler import disagreement_warning, put_head_into, sparing_other_labels
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE
 from ernie_vil_ft.tasks.classes import CLASSES, classifier_of
@@ -79,7 +81,8 @@ class Finishing:
         head = fit_head(encoder, classes, evidence, use_priors=not self.plan.steps and not self.plan.base_classes)
         agreement = None
         if self._is_fit_better(head, evidence, on_validation):
-            agreement = put_head_into(encoder, classes, self.plan.train.templates, head, train.vectors)
+            head = sparing_other_labels(head, encoder, self.plan.train.templates)
+            agreement = put_head_into(encoder, classes, head, train.vectors)
             trust = replace(trust, answers=head.answers)
             if warning := disagreement_warning(agreement):
                 self.images.observer.warn(warning)
@@ -150,7 +153,8 @@ class Finishing:
             vectors = self.images.embed(split.samples)
         is_unseen = ~trained_on(seen_before, split) if is_frozen else np.zeros(len(split), bool)
         encoded = Encoded(split, vectors, is_unseen)
-        return with_crops(encoded, self.images.image_encoder, self.images.observer, of_all=is_frozen and self._competes)
+        frames = FRAMES_CROPPED if is_frozen and self._competes else 0
+        return with_crops(encoded, self.images.image_encoder, self.images.observer, frames)
 
     @property
     def _competes(self) -> bool:
@@ -162,13 +166,7 @@ class Finishing:
             return False
         classes = self.plan.train.classes
         if not self.plan.steps:
-            # A base model that is as good keeps its pooler, and so all that it knows of other labels.
-            images = evidence.held_out.images
-            _, logits = held_out_head(classes, evidence.held_out, head.mixture)
-            right = np.sum(logits.argmax(axis=1) == images.labels)
-            return not len(logits) or right > np.sum(
-                (images.vectors @ head.mixture.priors.T).argmax(axis=1) == images.labels
-            )
+            return beats_its_priors(head, classes, evidence)
         if not on_validation or CLASSES not in on_validation.heads or not self.plan.settings.load_best_model_at_end:
             return False
         tuned = on_validation.heads[CLASSES]

@@ -6,7 +6,7 @@ import pytest
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import l2_normalize
 from ernie_vil_ft.formats.head_file import Head, Mixture
-from ernie_vil_ft.heads.pooler import put_head_into
+from ernie_vil_ft.heads.pooler import put_head_into, sparing_other_labels
 from ernie_vil_ft.model.storage import build_tiny
 from ernie_vil_ft.tasks.cross_validation import LabelledVectors, choose_weights, cross_validate
 from ernie_vil_ft.tasks.discriminant import class_vectors, combined, covariance_of, discriminant, statistics_of
@@ -115,6 +115,6 @@ def test_the_pooler_gives_every_prompt_of_a_class_its_vector():
     encoder = build_tiny([WORDS + "一"], 8, seed=0)
     mixture = mixture_for(images, encoder.embed_classes(classes), encoder.logit_scale)
     head = Head(None, None, images.statistics(CLASSES), replace(mixture, pooler=encoder.network.pooler()), None)
-    assert put_head_into(encoder, classes, templates, head, NEW.vectors) > 0.995
+    assert put_head_into(encoder, classes, sparing_other_labels(head, encoder, templates), NEW.vectors) > 0.995
     for known, vector in zip(classes, class_vectors(head.statistics, mixture).vectors):
         assert encoder.embed_texts(known.prompts) @ vector == pytest.approx(1, abs=1e-4)
