@@ -14,11 +14,9 @@ from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.formats.results.scores import Scores
 from ernie_vil_ft.tasks.registry import primary_task
 
-Fit = Literal["none", "gradient", "ridge"]
+Fit = Literal["none", "discriminant", "ridge"]
 
 WELL_ALIGNED = 0.4
-MIN_STRENGTH = 0.01
-MIN_RIDGE_IMAGES = 100
 _RELEASED_EMBED_DIM = 768
 _FROM_SCRATCH_RATE = 1e-3
 # At the released size, for a badly aligned model. A well aligned one gets half.
@@ -39,9 +37,8 @@ class Situation:
     tunes_images: bool
     tunes_text: bool
     has_layer_decay: bool
-    # Captions that are neither classes nor repeated.
-    has_free_captions: bool
-    images: int
+    # Classes, with no tags and no other captions.
+    has_classes_only: bool
     # The user's own choices.
     align: bool | None = None
     learning_rate: float | None = None
@@ -71,9 +68,6 @@ class Policy:
     """What to do before tuning, and the peak learning rate of the tuning."""
 
     fit: Fit
-    # Of a gradient fit.
-    strength: float
-    halves_scale: bool
     learning_rate: float
 
     @property
@@ -92,36 +86,19 @@ def chance_adjusted_score(scores: Scores, split: Split) -> float:
 
 def choose_policy(situation: Situation) -> Policy:
     """Decide the warm start and the learning rate."""
-    fit = choose_fit(situation)
-    # The fit leaves almost no loss on the training images, and so little for the towers to learn from.
-    halves_scale = fit == "gradient" and situation.tune == "full" and not situation.is_well_aligned
-    return Policy(
-        fit=fit,
-        strength=warm_start_strength(situation.base_score, situation.is_random),
-        halves_scale=halves_scale,
-        learning_rate=choose_learning_rate(situation),
-    )
+    return Policy(fit=choose_fit(situation), learning_rate=choose_learning_rate(situation))
 
 
 def choose_fit(situation: Situation) -> Fit:
     """How to fit the text pooler, if at all."""
     fits = situation.align
     if fits is None:
-        # Free captions would let the fit reshape every direction of a good model, where classes touch only a few.
-        would_harm = situation.is_well_aligned and situation.has_free_captions
+        # A regression would reshape every direction of a good model, where classes touch only a few.
+        would_harm = situation.is_well_aligned and not situation.has_classes_only
         fits = situation.tunes_text and not situation.is_from_scratch and not would_harm
     if not fits:
         return "none"
-    if situation.has_free_captions and situation.images >= MIN_RIDGE_IMAGES:
-        return "ridge"
-    return "gradient"
-
-
-def warm_start_strength(base_score: float, is_random: bool) -> float:
-    """How far to move the text pooler: 1 for a model that knows nothing, near 0 for a good one."""
-    if is_random:
-        return 1.0
-    return max((1 - base_score) ** 2, MIN_STRENGTH)
+    return "discriminant" if situation.has_classes_only else "ridge"
 
 
 def choose_learning_rate(situation: Situation) -> float:

@@ -1,4 +1,4 @@
-"""Lines the text pooler up with free captions, in closed form.
+"""Lines the text pooler up with captions or tags, in closed form.
 
 With a caption or five for each picture, gradient steps on the pooler learn the training pairs by heart. A ridge
 regression from text states to image vectors does not. Three things make it better at ranking:
@@ -47,6 +47,9 @@ class _Pairs:
 def regress_pooler(encoder: PaddleEncoder, split: Split, images: Vectors, seed: int) -> None:
     """Set the text pooler by ridge regression. `images` holds the vectors of the split's samples."""
     old = encoder.network.pooler()
+    captioned = [row for row, captions in enumerate(split.true_captions) if captions]
+    split = split.select(captioned)
+    images = images[captioned]
     index_of = {caption: index for index, caption in enumerate(split.captions)}
     captions_of = [sorted(map(index_of.__getitem__, captions)) for captions in split.true_captions]
     pairs = _Pairs(encoder.text_states(split.captions), images, captions_of)
@@ -61,9 +64,8 @@ def regress_pooler(encoder: PaddleEncoder, split: Split, images: Vectors, seed: 
 
 
 def _folds(split: Split, seed: int) -> NDArray[Any]:
-    """Each sample's fold. They go by picture, since weights and balancing may have drawn one twice."""
-    _, pictures = np.unique([sample.image_hash for sample in split.samples], return_inverse=True)
-    return np.random.default_rng(seed).permutation(pictures.max() + 1)[pictures] % _FOLDS
+    """Each sample's fold. They go by group, so that no photo is judged by a fit that has seen its like."""
+    return np.random.default_rng(seed).permutation(split.groups.max() + 1)[split.groups] % _FOLDS
 
 
 def _held_out_recalls(pairs: _Pairs, old: Affine, folds: NDArray[Any]) -> NDArray[Any]:
@@ -72,7 +74,10 @@ def _held_out_recalls(pairs: _Pairs, old: Affine, folds: NDArray[Any]) -> NDArra
     fold_count = min(_FOLDS, max(1, _FOLDS * _MAX_HELD_OUT // len(folds)))
     for fold in range(fold_count):
         held_out = np.flatnonzero(folds == fold)[:_MAX_HELD_OUT]
-        for row, new in enumerate(_ridge_fits(pairs, np.flatnonzero(folds != fold))):
+        fitted = np.flatnonzero(folds != fold)
+        if not len(held_out) or not len(fitted):
+            continue
+        for row, new in enumerate(_ridge_fits(pairs, fitted)):
             recalls[row] += [_recall(old + share * (new - old), pairs, held_out) for share in _NEW_SHARES]
     return recalls
 
@@ -104,8 +109,6 @@ def _penalized(moments: NDArray[Any], penalty: float) -> NDArray[Any]:
 
 def _recall(pooler: Affine, pairs: _Pairs, rows: NDArray[Any]) -> float:
     """The mean recall among the images of `rows` and their captions."""
-    if not len(rows):
-        return 0.0
     captions = np.unique(np.concatenate([pairs.captions_of[row] for row in rows]))
     pooler = pooler.astype(np.float32)
     texts = l2_normalize(np.tanh(pairs.states[captions] @ pooler[:-1] + pooler[-1]))

@@ -10,19 +10,30 @@ import numpy as np
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.evaluation.calibration import (
+    Encoded,
+    Evidence,
+    beats_its_priors,
+    fit_head,
+    sample_for_statistics,
+    tagged_vectors,
+)
 from ernie_vil_ft.evaluation.scoring import score_split
+from ernie_vil_ft.heads.pooler import put_head_into, sparing_other_labels
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.settings_checks import check_lowest_rate
+from ernie_vil_ft.tasks.tag_fit import fit_tags
+from ernie_vil_ft.tasks.tags import tagger_with
 from ernie_vil_ft.training.dataloader import TrainingSet
-from ernie_vil_ft.training.loss import MAX_TRAINING_SCALE
 from ernie_vil_ft.training.scorer import GroupEncoder
 from ernie_vil_ft.training.validation import Validator
-from ernie_vil_ft.training.warm_start.gradient_fit import fit_pooler
 from ernie_vil_ft.training.warm_start.policy import Policy, Situation, chance_adjusted_score, choose_policy, explain
 from ernie_vil_ft.training.warm_start.ridge_fit import regress_pooler
 
 _PROBE_SAMPLES = 256
 _FIT_SAMPLES = 10_000
+# At its own logit scale the discriminant leaves almost no loss, and so nothing for the image tower to learn from.
+_SOFTENING = 0.25
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,6 @@ class WarmStartStage:
 
     def run(self) -> Policy:
         """Change the model as the policy says, and return that policy. The validator has had the base model."""
-        encoder = self.images.encoder
         situation = self._situation()
         policy = choose_policy(situation)
         diagnostics = Diagnostics()
@@ -45,10 +55,6 @@ class WarmStartStage:
         self.images.observer.note(explain(situation, policy).text)
         if policy.fits:
             self._fit(policy)
-            if self.validator and self.plan.settings.load_best_model_at_end:
-                self.validator.evaluate_warm_start()
-        if policy.halves_scale:
-            encoder.set_logit_scale(max(1, min(encoder.logit_scale, MAX_TRAINING_SCALE) / 2))
         return policy
 
     @cached_property
@@ -67,8 +73,7 @@ class WarmStartStage:
             tunes_images=settings.tunes("image"),
             tunes_text=settings.tunes("text"),
             has_layer_decay=settings.layer_decay != 1,
-            has_free_captions=not train.classes and not train.captions_repeat,
-            images=len(train),
+            has_classes_only=train.has_classes_only and not train.has_tags,
             align=settings.align,
             learning_rate=settings.learning_rate,
         )
@@ -82,12 +87,45 @@ class WarmStartStage:
 
     def _fit(self, policy: Policy) -> None:
         encoder = self.images.encoder
-        seed = self.plan.settings.seed
-        sample, vectors = self.base_sample
+        if self.plan.train.has_tags and self.plan.settings.tunes("image"):
+            self._offer_frozen_tags()
         if policy.fit == "ridge":
-            regress_pooler(encoder, sample, vectors, seed)
-        else:
-            fit_pooler(encoder, sample, vectors, policy.strength, seed, self.images.observer)
+            regress_pooler(encoder, *self.base_sample, self.plan.settings.seed)
+        elif not self._put_in_discriminant():
+            return
+        if self.validator and self.plan.settings.load_best_model_at_end:
+            self.validator.evaluate_warm_start()
+        if policy.fit == "discriminant" and self.plan.settings.tunes("image"):
+            encoder.set_logit_scale(max(1, _SOFTENING * encoder.logit_scale))
+
+    def _offer_frozen_tags(self) -> None:
+        """Make the head that a run with no steps would fit a candidate, since no pooler can hold it."""
+        if not self.validator or not self.plan.settings.load_best_model_at_end:
+            return
+        tags = self.plan.train.classes
+        fit = fit_tags(tagged_vectors(tags, self._distinct_sample(), None))
+        self.images.encoder.tagger = tagger_with(fit.head, tags)
+        self.validator.evaluate_warm_start()
+        self.images.encoder.tagger = None
+
+    def _distinct_sample(self) -> Encoded:
+        sample, vectors = self.base_sample
+        rows = sample_for_statistics(sample, limit=None)
+        return Encoded(sample.select(rows), vectors[rows], np.ones(len(rows), bool))
+
+    def _put_in_discriminant(self) -> bool:
+        """Write the head that a run with no steps would fit into the pooler, unless the base model is as good."""
+        encoder = self.images.encoder
+        classes = self.plan.train.classes
+        sample = self._distinct_sample()
+        evidence = Evidence.of(classes, sample, None)
+        head = fit_head(encoder, classes, evidence, use_priors=not self.plan.base_classes)
+        if not beats_its_priors(head, classes, evidence):
+            return False
+        head = sparing_other_labels(head, encoder, self.plan.train.templates)
+        put_head_into(encoder, classes, head, sample.vectors)
+        encoder.class_vectors = {}  # The steps change the text tower, so that must answer.
+        return True
 
     def _training_sample(self, limit: int) -> tuple[Split, Vectors]:
         """Up to `limit` training samples, and their vectors."""

@@ -14,51 +14,41 @@ CLASSES = Situation(
     tunes_images=False,
     tunes_text=True,
     has_layer_decay=False,
-    has_free_captions=False,
-    images=1000,
+    has_classes_only=True,
 )
 GOOD = {"base_score": 0.4}
-CAPTIONS = {"has_free_captions": True}
+CAPTIONS = {"has_classes_only": False}
 FULL = {"tunes_images": True, "has_layer_decay": True}
 TINY = {"is_random": True}
 
 
 @pytest.mark.parametrize(
-    ("changes", "fit", "halves_scale", "learning_rate"),
+    ("changes", "fit", "learning_rate"),
     [
-        ({}, "gradient", False, 1e-5),
-        ({"base_score": 0.39}, "gradient", False, 1e-5),
-        (GOOD, "gradient", False, 5e-6),
-        ({"embed_dim": 384}, "gradient", False, 2e-5),
-        ({"is_lora": True, "tunes_images": True}, "gradient", False, 2e-4),
-        (FULL, "gradient", True, 1.5e-5),
-        ({**FULL, **GOOD}, "gradient", False, 7.5e-6),
-        ({"tunes_images": True}, "gradient", True, 5e-6),
-        ({**FULL, "tunes_text": False}, "none", False, 1.5e-5),
-        ({**FULL, "tunes_text": False, "align": True}, "gradient", True, 1.5e-5),
-        (CAPTIONS, "ridge", False, 1e-5),
-        ({**CAPTIONS, **FULL}, "ridge", False, 1.5e-5),
-        ({**CAPTIONS, "images": 99}, "gradient", False, 1e-5),
-        ({**CAPTIONS, **GOOD}, "none", False, 5e-6),
-        ({**CAPTIONS, **GOOD, "align": True}, "ridge", False, 5e-6),
-        ({"align": False}, "none", False, 1e-5),
-        ({**GOOD, "learning_rate": 1e-6}, "gradient", False, 1e-6),
-        ({**GOOD, "learning_rate": 5e-6}, "gradient", False, 5e-6),
-        ({**TINY, "tunes_images": True}, "none", False, 1e-3),
-        ({**TINY, **GOOD}, "gradient", False, 1e-5),
+        ({}, "discriminant", 1e-5),
+        ({"base_score": 0.39}, "discriminant", 1e-5),
+        (GOOD, "discriminant", 5e-6),
+        ({"embed_dim": 384}, "discriminant", 2e-5),
+        ({"is_lora": True, "tunes_images": True}, "discriminant", 2e-4),
+        (FULL, "discriminant", 1.5e-5),
+        ({**FULL, **GOOD}, "discriminant", 7.5e-6),
+        ({"tunes_images": True}, "discriminant", 5e-6),
+        ({**FULL, "tunes_text": False}, "none", 1.5e-5),
+        ({**FULL, "tunes_text": False, "align": True}, "discriminant", 1.5e-5),
+        (CAPTIONS, "ridge", 1e-5),
+        ({**CAPTIONS, **FULL}, "ridge", 1.5e-5),
+        ({**CAPTIONS, **GOOD}, "none", 5e-6),
+        ({**CAPTIONS, **GOOD, "align": True}, "ridge", 5e-6),
+        ({"align": False}, "none", 1e-5),
+        ({**GOOD, "learning_rate": 1e-6}, "discriminant", 1e-6),
+        ({**GOOD, "learning_rate": 5e-6}, "discriminant", 5e-6),
+        ({**TINY, "tunes_images": True}, "none", 1e-3),
+        ({**TINY, **GOOD}, "discriminant", 1e-5),
     ],
 )
-def test_the_policy(changes, fit, halves_scale, learning_rate):
+def test_the_policy(changes, fit, learning_rate):
     policy = choose_policy(replace(CLASSES, **changes))
-    assert (policy.fit, policy.halves_scale, policy.learning_rate) == (fit, halves_scale, pytest.approx(learning_rate))
-
-
-@pytest.mark.parametrize(
-    ("changes", "strength"),
-    [({}, 1), ({"base_score": 0.5}, 0.25), ({"base_score": 1}, 0.01), ({**TINY, "base_score": 0.5}, 1)],
-)
-def test_a_better_model_is_moved_less(changes, strength):
-    assert choose_policy(replace(CLASSES, **changes)).strength == strength
+    assert (policy.fit, policy.learning_rate) == (fit, pytest.approx(learning_rate))
 
 
 def test_the_explanation_gives_the_cause_and_the_learning_rate():
