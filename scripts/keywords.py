@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ernie_vil_ft.settings.convert import READING_SETTINGS, ConvertSettings
-from ernie_vil_ft.settings.readers import OneOf, Reader, Several, below_one, path, share
+from ernie_vil_ft.settings.readers import OneOf, Reader, Several, below_one, duration, path, share
 from ernie_vil_ft.settings.train import ALIASES, TrainSettings
 
 TARGET = Path(__file__).resolve().parents[1] / "ernie_vil_ft" / "settings" / "keywords.py"
@@ -35,9 +35,8 @@ from ernie_vil_ft.core.paths import PathLike
 # fmt: off
 '''
 # What may be given, where that is more than the field's own type.
-_BY_READER: dict[Reader, str] = {path: "PathLike", share: "float | str", below_one: "float | str"}
+_BY_READER: dict[Reader, str] = {path: "PathLike", duration: "str", share: "float | str", below_one: "float | str"}
 _BY_NAME = {
-    "image_size": 'int | Literal["original"]',
     "resume": "bool | PathLike",
     "resume_from_checkpoint": "bool | PathLike",
 }
@@ -46,6 +45,7 @@ _BY_NAME = {
 def source() -> str:
     """The text of the module."""
     convert = {field.name: _keyword_type(field) for field in fields(ConvertSettings)}
+    convert["image_size"] = 'int | Literal["original"]'
     reading = {name: convert.pop(name) for name in READING_SETTINGS}
     train = {field.name: _keyword_type(field) for field in fields(TrainSettings)}
     for alias, name in ALIASES.items():

@@ -16,7 +16,7 @@ from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.formats.model_folder import open_model_folder
 from ernie_vil_ft.formats.run_folder import checkpoints_in, step_of
 from ernie_vil_ft.inference.opening import open_on_paddle
-from ernie_vil_ft.preflight.planner import make_plan
+from ernie_vil_ft.preflight.planner import Planner
 from support import COMMAND
 
 
@@ -60,7 +60,7 @@ def as_flags(settings):
 
 
 def plan_for(**settings):
-    return make_plan({"model": "tiny", "learning_rate": 1e-3, "save_strategy": "no", **settings})
+    return Planner({"model": "tiny", "learning_rate": 1e-3, "save_strategy": "no", **settings}).plan()
 
 
 def trainer_for(with_activation_cache=False, **settings):

@@ -19,7 +19,7 @@ from PIL import Image
 
 from ernie_vil_ft.core.errors import input_error
 from ernie_vil_ft.core.names import FitChoice
-from ernie_vil_ft.core.parallel import map_ahead
+from ernie_vil_ft.core.parallel import evenly_spaced, map_ahead
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.formats.manifest import Shard
 from ernie_vil_ft.formats.run_record import FINGERPRINT_DIGITS
@@ -28,6 +28,8 @@ from ernie_vil_ft.media.decode import decode_for_model
 from ernie_vil_ft.media.unreadable import UnreadableMedia
 from ernie_vil_ft.settings.defaults import DEFAULT_FRAMES
 from ernie_vil_ft.system.hardware import available_cores
+
+_PICTURES_MEASURED = 32
 
 
 class Sample(NamedTuple):
@@ -192,6 +194,12 @@ class Split:
         """Frames a sample, from some hundreds of them."""
         sampled = self.samples[:: max(1, len(self) // 500)]
         return sum(sample.frame_count for sample in sampled) / len(sampled)
+
+    @cached_property
+    def stored_side(self) -> int:
+        """The usual shorter side of its pictures, in pixels."""
+        sides = [min(sample.pictures()[0].size) for sample in evenly_spaced(self.samples, _PICTURES_MEASURED)]
+        return int(np.median(sides))
 
     @property
     def captions_repeat(self) -> bool:

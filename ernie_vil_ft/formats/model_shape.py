@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,9 @@ class Tower:
     positions: int
     stem: int
     head: int
+    # Of an image tower, in pixels.
+    side: int = 0
+    patch: int = 0
 
     @property
     def block(self) -> int:
@@ -78,9 +81,11 @@ class Tower:
         return self.stem + self.blocks * self.block + self.head
 
 
-def towers_of(config: dict[str, Any]) -> dict[str, Tower]:
-    """The "image" and "text" towers of a config.json. An empty one gives the released model's."""
+def towers_of(config: dict[str, Any], image_size: int | None = None) -> dict[str, Tower]:
+    """The "image" and "text" towers of a config.json, at any `image_size`. An empty one gives the released model's."""
     vision = {**_STOCK, **tower_config(config, "vision")}
+    if image_size:
+        vision["image_size"] = image_size
     text = {**_STOCK, **tower_config(config, "text")}
     return {"image": _image_tower(vision), "text": _text_tower(text)}
 
@@ -88,7 +93,8 @@ def towers_of(config: dict[str, Any]) -> dict[str, Tower]:
 def _image_tower(config: dict[str, Any]) -> Tower:
     patches = (config["image_size"] // config["patch_size"]) ** 2
     # The patch projection, the class token, and a layer norm at each end.
-    return _tower(config, positions=patches + 1, stem_rows=3 * config["patch_size"] ** 2 + 1 + 2, head_rows=2)
+    tower = _tower(config, positions=patches + 1, stem_rows=3 * config["patch_size"] ** 2 + 1 + 2, head_rows=2)
+    return replace(tower, side=config["image_size"], patch=config["patch_size"])
 
 
 def _text_tower(config: dict[str, Any]) -> Tower:

@@ -51,6 +51,8 @@ class PaddleEncoder(Encoder):
         self.device: str = paddle.get_device()
         # By the shape of an input, once memory has run out for it.
         self._fitting_batches: dict[tuple[int, ...], int] = {}
+        # By a text's token ids.
+        self._kept_states: dict[tuple[int, ...], Vectors] = {}
 
     @property
     def logit_scale(self) -> float:
@@ -111,6 +113,11 @@ class PaddleEncoder(Encoder):
 
         return self._by_length(texts, lambda batches: self._infer(class_token_states, batches))
 
+    def keep_text_states(self, texts: Sequence[str]) -> None:
+        """Run the text tower's blocks on these texts once. Nothing before the pooler may change afterwards."""
+        states = self.text_states(texts)
+        self._kept_states = {tuple(self.tokens(text)): state for text, state in zip(texts, states)}
+
     def embed_texts(self, texts: Sequence[str]) -> Vectors:
         features = self._by_length(texts, lambda batches: self._infer(self.text_features, batches))
         return l2_normalize(features)
@@ -168,6 +175,10 @@ class PaddleEncoder(Encoder):
         raise no_memory_left(self.device)
 
     def _text_states(self, input_ids: TokenIds) -> paddle.Tensor:
+        if self._kept_states:
+            keys = [tuple(row[row != self.padding_token].tolist()) for row in input_ids]
+            if all(key in self._kept_states for key in keys):
+                return paddle.to_tensor(np.stack([self._kept_states[key] for key in keys])[:, None])
         tower = self.network.text.module
         ids = paddle.to_tensor(input_ids)
         if _on_cpu():

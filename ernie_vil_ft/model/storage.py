@@ -7,6 +7,7 @@ import pickle
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from paddlenlp.transformers import (
     ErnieViLTokenizer,
 )
 from paddlenlp.transformers.model_utils import no_init_weights
+from PIL import Image
 from safetensors import SafetensorError
 
 from ernie_vil_ft.core.errors import Diagnostics, input_error
@@ -35,7 +37,7 @@ from ernie_vil_ft.formats.model_folder import (
     VOCABULARY,
     ModelFolder,
 )
-from ernie_vil_ft.formats.model_shape import TINY_SIDE, tiny_config
+from ernie_vil_ft.formats.model_shape import TINY_SIDE, Tower, tiny_config
 from ernie_vil_ft.formats.pickled_weights import read_pickled_weights
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.formats.tensor_files import read_weights, save_weights
@@ -46,6 +48,8 @@ from ernie_vil_ft.model.runtime import computing_on, is_out_of_memory, no_memory
 # Stored among the weights, though the model rebuilds it.
 _BUFFER = "position_ids"
 _WORD_EMBEDDINGS = "text_model.embeddings.word_embeddings.weight"
+_IMAGE_POSITIONS = "vision_model.positional_embedding.weight"
+_SPECIAL_TOKENS = ("[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]")
 _ADDED_TOKENS = "added_tokens.json"
 _TOKENIZER_SETTINGS = (
     *("unk_token", "sep_token", "pad_token", "cls_token", "mask_token", "additional_special_tokens"),
@@ -251,7 +255,7 @@ def load_tokenizer(folder: Path) -> tuple[Any, dict[str, bytes]]:
 
 def build_tiny(captions: Iterable[str], text_length: int, seed: int) -> PaddleEncoder:
     """A small random model for the quick start and tests, with a token for each word or character of the captions."""
-    tokens = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]", *sorted(_words_in(captions))]
+    tokens = [*_SPECIAL_TOKENS, *sorted(_words_in(captions))]
     tokenizer = _tokenizer_of(tokens)
     paddle.seed(seed)
     network = DualEncoder(ErnieViLModel(ErnieViLConfig(**tiny_config(len(tokens)))))
@@ -273,6 +277,39 @@ def grow_tiny(encoder: PaddleEncoder, captions: Iterable[str], seed: int) -> Pad
     embeddings[: len(known)] = weights[_WORD_EMBEDDINGS][: len(known)]
     network.set_weights({**weights, _WORD_EMBEDDINGS: embeddings})
     return PaddleEncoder(network, *_tokenizer_of(tokens), encoder.images, encoder.text_length)
+
+
+def resized(encoder: PaddleEncoder, side: int) -> PaddleEncoder:
+    """A copy of the model that takes pictures of another side. Its position embeddings are resized bicubically."""
+    config = copy.deepcopy(encoder.network.stock.config)
+    old_grid = config.vision_config.image_size // config.vision_config.patch_size
+    grid = side // config.vision_config.patch_size
+    config.vision_config.image_size = side
+    weights = {name: np.array(parameter) for name, parameter in encoder.network.parameters().items()}
+    class_token, patches = np.split(weights[_IMAGE_POSITIONS], [1])
+    planes = [Image.fromarray(plane) for plane in np.ascontiguousarray(patches.T).reshape(-1, old_grid, old_grid)]
+    patches = np.stack([np.ravel(plane.resize((grid, grid), Image.Resampling.BICUBIC)) for plane in planes], axis=1)
+    weights[_IMAGE_POSITIONS] = np.concatenate([class_token, patches])
+    network = _empty_network(config)
+    network.take_weights(weights)
+
+    shorter_side = round(encoder.images.shorter_side * side / encoder.images.crop)
+    images = replace(encoder.images, shorter_side=shorter_side, crop=side)
+    larger = PaddleEncoder(network, encoder.tokenizer, encoder.tokenizer_files, images, encoder.text_length)
+    larger.class_vectors = encoder.class_vectors
+    larger.tagger = encoder.tagger
+    return larger
+
+
+def build_alike(tower: Tower) -> PaddleEncoder:
+    """A random model with an image tower of this shape, to time a machine with. Its text tower is next to nothing."""
+    shape = {"hidden_size": tower.width, "intermediate_size": tower.inner_width, "num_attention_heads": tower.heads}
+    config = ErnieViLConfig(
+        text_config={**shape, "num_hidden_layers": 1, "vocab_size": len(_SPECIAL_TOKENS), "max_position_embeddings": 2},
+        vision_config={**shape, "num_hidden_layers": tower.blocks, "image_size": tower.side, "patch_size": tower.patch},
+    )
+    images = ImageSettings(shorter_side=tower.side, crop=tower.side)
+    return PaddleEncoder(DualEncoder(ErnieViLModel(config)), *_tokenizer_of(_SPECIAL_TOKENS), images, text_length=2)
 
 
 def _words_in(captions: Iterable[str]) -> set[str]:

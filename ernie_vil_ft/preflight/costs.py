@@ -11,7 +11,7 @@ from ernie_vil_ft.hub.names import ModelSource
 from ernie_vil_ft.settings.train import DEFAULT_LORA_RANK, LORA_TARGETS, TrainSettings
 from ernie_vil_ft.system.hardware import gpus_of, total_memory
 
-_FLOAT_BYTES = 4
+FLOAT_BYTES = 4
 _RUNTIME_BYTES = 700 << 20
 # The numbers that a block keeps of each token for the backward pass: in widths, inner widths and attention rows.
 _KEPT_WIDTHS = 12
@@ -19,8 +19,6 @@ _KEPT_INNER_WIDTHS = 3
 _KEPT_ATTENTION_ROWS = 2
 _USABLE_MEMORY_SHARE = 0.8
 _SPECIAL_TOKENS = 5
-# From the encoding rows of docs/performance.md. Other processors differ by a factor of two or so.
-_FLOPS_OF_A_CORE = 80e9
 
 
 @dataclass(frozen=True)
@@ -35,13 +33,14 @@ class Costs:
     bytes_per_image: int
     bytes_per_caption: int
     distinct_captions: int
-    # The arithmetic of encoding one frame.
-    flops_per_frame: int
+    towers: dict[str, Tower]
+    # By tower.
+    tuned_blocks: dict[TowerName, int]
 
     def memory(self, micro_batch: int) -> int:
         """The most memory that a step needs with this micro-batch."""
         # A tuned weight also has a gradient, two moments and its best value so far. Saving copies the rest once more.
-        weights = _FLOAT_BYTES * (2 * self.parameters + 5 * self.trainable)
+        weights = FLOAT_BYTES * (2 * self.parameters + 5 * self.trainable)
         images = micro_batch * self.bytes_per_image
         captions = min(micro_batch, self.distinct_captions) * self.bytes_per_caption
         return _RUNTIME_BYTES + weights + images + captions
@@ -53,10 +52,6 @@ class Costs:
                 return size
         return 1
 
-    def encoding_seconds(self, frames: float, cores: int) -> float:
-        """Roughly how long a CPU takes to encode this many frames in float32."""
-        return frames * self.flops_per_frame / (cores * _FLOPS_OF_A_CORE)
-
     def disk(self, checkpoints: int, settings: TrainSettings) -> int:
         """The bytes of the final model, in its two formats, and of this many checkpoints."""
         checkpoint = self.parameters + self.adapted
@@ -64,17 +59,17 @@ class Costs:
             checkpoint += 2 * self.trainable
         if settings.load_best_model_at_end:
             checkpoint += self.trainable
-        return _FLOAT_BYTES * (2 * self.parameters + checkpoints * checkpoint)
+        return FLOAT_BYTES * (2 * self.parameters + checkpoints * checkpoint)
 
 
-def towers_for(model: ModelSource | None, train: Split | None) -> dict[str, Tower]:
+def towers_for(model: ModelSource | None, train: Split | None, image_size: int | None) -> dict[str, Tower]:
     """The shapes of the model's towers. One that is not on disk is taken to have the released model's."""
     if model and model.folder:
-        return towers_of(model.folder.config)
+        return towers_of(model.folder.config, image_size)
     if model and model.is_tiny:
         characters = set("".join(train.captions)) if train else set()
-        return towers_of(tiny_config(len(characters) + _SPECIAL_TOKENS))
-    return towers_of({})
+        return towers_of(tiny_config(len(characters) + _SPECIAL_TOKENS), image_size)
+    return towers_of({}, image_size)
 
 
 def memory_of_a_process(device: str, local_world_size: int) -> int:
@@ -116,7 +111,8 @@ def estimate_costs(settings: TrainSettings, towers: dict[str, Tower], train: Spl
         bytes_per_image=int(bytes_per_frame * train.mean_frames),
         bytes_per_caption=_activation_bytes(towers["text"], text_tokens, blocks["text"], settings.recompute),
         distinct_captions=len(train.captions),
-        flops_per_frame=2 * image.blocks * image.block * image.positions,
+        towers=towers,
+        tuned_blocks=blocks,
     )
 
 
@@ -141,4 +137,4 @@ def _activation_bytes(tower: Tower, tokens: int, blocks: int, recompute: bool) -
         # The input of each block, and all of the one that is being recomputed.
         kept = blocks * tower.width + whole_block
     working_space = whole_block
-    return _FLOAT_BYTES * tokens * (kept + working_space)
+    return FLOAT_BYTES * tokens * (kept + working_space)

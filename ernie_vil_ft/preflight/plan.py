@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Callable
+from typing import Any, Callable
 
 import numpy as np
 
@@ -14,15 +15,35 @@ from ernie_vil_ft.core.messages import Message
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.data.sampler import BatchSampler, positive_mask
 from ernie_vil_ft.data.split import Split
+from ernie_vil_ft.encoders.cache import MAX_BYTES
 from ernie_vil_ft.formats.results.common import warned
-from ernie_vil_ft.formats.results.training import Negatives, PlanSummary, TrainResult
+from ernie_vil_ft.formats.results.training import LongerRun, Negatives, PlanSummary, TrainResult
 from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.hub.names import ModelSource
-from ernie_vil_ft.preflight.costs import Costs
+from ernie_vil_ft.preflight.costs import FLOAT_BYTES, Costs
 from ernie_vil_ft.settings.train import ResolvedSettings
 from ernie_vil_ft.system.ranks import Ranks
 
 _BATCHES_COUNTED = 4
+# 3 KiB each, for the released model.
+_MAX_TEXT_STATES = 200_000
+
+
+@dataclass(frozen=True)
+class Times:
+    """The seconds that a run is expected to take: before its steps, for each of them, and after them.
+
+    `encoding` is the part of `before` that the training images take.
+    """
+
+    before: float
+    step: float
+    after: float
+    encoding: float
+
+    def total(self, steps: int) -> float:
+        """The seconds of a run with that many steps."""
+        return self.before + steps * self.step + self.after
 
 
 @dataclass(frozen=True)
@@ -41,6 +62,11 @@ class Plan:
     ranks: Ranks
     costs: Costs
     warnings: tuple[Message, ...] = ()
+    # None until a GPU has been timed.
+    times: Times | None = None
+    # The settings that the ladder chose, and what it would choose with more time.
+    choice: Mapping[str, Any] = field(default_factory=dict)
+    longer: LongerRun | None = None
 
     @property
     def output(self) -> Path:
@@ -73,6 +99,36 @@ class Plan:
     def accumulation(self) -> int:
         """The micro-batches of one process in a step."""
         return math.ceil(self.sampler.batch_size / self.ranks.world_size / self.micro_batch)
+
+    @property
+    def seconds(self) -> float | None:
+        """How long the run is expected to take, with nothing in the cache."""
+        return self.times.total(self.steps) if self.times else None
+
+    @property
+    def cached_blocks(self) -> int:
+        """The frozen blocks of a partly tuned image tower that run only once on each picture, if the cache has room."""
+        settings = self.settings
+        is_partly_tuned = settings.tunes("image") and settings.image_blocks is not None
+        is_repeatable = settings.augment == "none" and not settings.dropout
+        # Several processes may not share a disk, and a GPU would wait for it.
+        is_worth_it = settings.device == "cpu" and self.ranks.world_size == 1
+        if not is_partly_tuned or not is_repeatable or not is_worth_it:
+            return 0
+        return self.costs.towers["image"].blocks - max(1, settings.image_blocks or 0)
+
+    @property
+    def fits_cache(self) -> bool:
+        """Whether the cache has room for what `cached_blocks` make of the training images."""
+        tower = self.costs.towers["image"]
+        return len(self.train) * self.train.mean_frames * tower.positions * tower.width * FLOAT_BYTES <= MAX_BYTES
+
+    @property
+    def keeps_text_states(self) -> bool:
+        """Whether each caption goes through the text tower's blocks only once, since they are frozen."""
+        settings = self.settings
+        is_frozen = not settings.tunes("text") or (settings.text_blocks == 0 and not settings.dropout)
+        return is_frozen and sum(len(split.captions) for split in self.splits) <= _MAX_TEXT_STATES
 
     @property
     def memory(self) -> int:
@@ -132,7 +188,7 @@ class Plan:
             has_own_captions=self.train.has_own_captions,
             templates=self.train.templates,
             frames=self.train.frames,
-            settings=self.settings,
+            settings=replace(self.settings, time_limit=None),
             data_fingerprint=self.data_fingerprint,
             valid_fingerprint=self.valid.fingerprint() if self.valid else None,
             from_tiny=self.from_tiny,
@@ -158,6 +214,9 @@ class Plan:
                 trainable_parameters=self.costs.trainable,
                 memory_bytes=self.memory,
                 disk_bytes=self.disk,
+                seconds=self.seconds,
+                choice=dict(self.choice),
+                longer=self.longer,
             ),
             "steps": 0,
             "kept_step": None,

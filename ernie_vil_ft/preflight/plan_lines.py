@@ -10,9 +10,9 @@ from ernie_vil_ft.core.text import sized
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.settings.train import ResolvedSettings
-from ernie_vil_ft.system.hardware import available_cores
 
 _SECONDS_WORTH_SAVING = 180
+_MOST_SHOWN_AS_SECONDS = 240
 
 
 def plan_lines(plan: Plan) -> dict[str, str]:
@@ -27,6 +27,8 @@ def plan_lines(plan: Plan) -> dict[str, str]:
     if test:
         rows.append((phrase("Test"), test))
     rows.append((phrase("Tune"), _tune(plan)))
+    if plan.settings.image_size:
+        rows.append((phrase("Input size"), message("plan-input-size", "{side} pixels", side=plan.settings.image_size)))
     if plan.settings.test_only:
         return {heading: _text_of(value) for heading, value in rows}
     if plan.steps:
@@ -41,11 +43,21 @@ def plan_lines(plan: Plan) -> dict[str, str]:
         ]
     else:
         rows.append((phrase("Steps"), message("plan-no-steps", "none: the classes are fitted in closed form")))
-    rows += [(phrase("Disk"), _disk(plan)), (phrase("Output"), _output(plan))]
+    rows += [(phrase("Time"), time_line(plan)), (phrase("Disk"), _disk(plan)), (phrase("Output"), _output(plan))]
     encoding = _encoding(plan)
     if encoding:
         rows.append((phrase("Encoding"), encoding))
     return {heading: _text_of(value) for heading, value in rows}
+
+
+def time_line(plan: Plan) -> Message:
+    """How long the plan will take."""
+    seconds = plan.seconds
+    if seconds is None:
+        return message("plan-time-to-measure", "measured on the GPU when the run starts")
+    if seconds < _MOST_SHOWN_AS_SECONDS:
+        return message("plan-seconds", "about {seconds:.0f} s, or less with cached images", seconds=seconds)
+    return message("plan-minutes", "about {minutes:,.0f} minutes, or less with cached images", minutes=seconds / 60)
 
 
 def _text_of(value: Message | str) -> str:
@@ -97,10 +109,9 @@ def _encoding(plan: Plan) -> Message | None:
     settings = plan.settings
     if settings.precision == "int8":
         return message("plan-encodes-int8", "the training images in int8, and the held-out images in float32")
-    if settings.device != "cpu" or settings.tunes("image"):
+    if settings.device != "cpu" or settings.tunes("image") or not plan.times:
         return None
-    frames = len(plan.train) * plan.train.mean_frames
-    seconds = plan.costs.encoding_seconds(frames, available_cores())
+    seconds = plan.times.encoding
     if seconds < _SECONDS_WORTH_SAVING:
         return None
     return message(

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from ernie_vil_ft.core.errors import Diagnostics, InputError
 from ernie_vil_ft.core.text import sized
@@ -19,6 +20,7 @@ from ernie_vil_ft.hub.names import TINY_NOTICE, ModelSource, find_model
 from ernie_vil_ft.preflight.batch_sizes import check_batch_flags, resolve_batch_sizes
 from ernie_vil_ft.preflight.costs import estimate_costs, memory_of_a_process, towers_for
 from ernie_vil_ft.preflight.data_checks import (
+    Splits,
     check_negatives,
     check_without_validation,
     data_root_of,
@@ -32,7 +34,14 @@ from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.resuming import check_continues, inherited_settings
 from ernie_vil_ft.preflight.schedule import resolve_schedule, resolve_steps
 from ernie_vil_ft.preflight.settings_checks import check_flags, check_intervals, check_lowest_rate
-from ernie_vil_ft.preflight.tuning import check_tuned_parts, resolve_text_length, resolve_tune, with_tuning_defaults
+from ernie_vil_ft.preflight.times import cpu_rates, estimate_times
+from ernie_vil_ft.preflight.tuning import (
+    check_image_size,
+    check_tuned_parts,
+    resolve_text_length,
+    resolve_tune,
+    with_tuning_defaults,
+)
 from ernie_vil_ft.settings.defaults import TINY
 from ernie_vil_ft.settings.merge import merge
 from ernie_vil_ft.settings.recipe import Recipe, read_recipe
@@ -56,16 +65,46 @@ class _Start:
     diagnostics: Diagnostics
 
 
-def make_plan(given: dict[str, Any]) -> Plan:
-    """Plan a run from its flags or keywords, over the recipe that they name. Nothing is written, and Paddle waits."""
-    diagnostics = Diagnostics()
-    flags = with_usual_names(given, diagnostics)
-    recipe = _read_named_recipe(flags, diagnostics)
-    merged = merge(with_usual_names(recipe.values, diagnostics), flags)
-    try:
-        return _plan(merged, diagnostics)
-    except InputError as error:
-        raise InputError(recipe.located(problem, overridden=flags) for problem in error.problems) from None
+class Planner:
+    """Plans a run from its flags or keywords, over the recipe that they name. Nothing is written, and Paddle waits."""
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        self._about_given = Diagnostics()
+        self._flags = with_usual_names(given, self._about_given)
+        self._recipe = _read_named_recipe(self._flags, self._about_given)
+        self._given = merge(with_usual_names(self._recipe.values, self._about_given), self._flags)
+        self.asked = read_train_settings(self._given, Diagnostics())
+        self._about_data = Diagnostics()
+        self._splits: Splits | None = None
+
+    @property
+    def names_length(self) -> bool:
+        """Whether the user has said how long to train."""
+        return self.asked.is_set("max_steps") or self.asked.is_set("num_train_epochs")
+
+    def plan(self, choice: Mapping[str, Any] | None = None) -> Plan:
+        """Raise every problem, or return the plan. The settings of `choice` give way to the user's."""
+        named = {name: value for name, value in self._given.items() if (name, value) != ("tune", "auto")}
+        settings = merge(dict(choice or {}), named)
+        diagnostics = Diagnostics()
+        _add(self._about_given, diagnostics)
+        try:
+            plan = _plan(settings, self._open_data, diagnostics)
+        except InputError as error:
+            problems = [self._recipe.located(problem, overridden=self._flags) for problem in error.problems]
+            raise InputError(problems) from None
+        return replace(plan, choice={name: value for name, value in settings.items() if name not in named})
+
+    def _open_data(self, settings: TrainSettings, diagnostics: Diagnostics) -> Splits:
+        if self._splits is None:
+            self._splits = open_data(settings, self._about_data)
+        _add(self._about_data, diagnostics)
+        return self._splits
+
+
+def _add(found: Diagnostics, diagnostics: Diagnostics) -> None:
+    diagnostics.problems += found.problems
+    diagnostics.add_warnings(found.warnings)
 
 
 def _read_named_recipe(flags: dict[str, Any], diagnostics: Diagnostics) -> Recipe:
@@ -79,7 +118,9 @@ def _read_named_recipe(flags: dict[str, Any], diagnostics: Diagnostics) -> Recip
         raise InputError([*diagnostics.problems, *error.problems]) from error
 
 
-def _plan(given: dict[str, Any], diagnostics: Diagnostics) -> Plan:
+def _plan(
+    given: dict[str, Any], open_splits: Callable[[TrainSettings, Diagnostics], Splits], diagnostics: Diagnostics
+) -> Plan:
     # What the run starts from. A resumed run takes the settings that it is not given from its checkpoint.
     asked = read_train_settings(given, diagnostics)
     test_only = asked.test_only or not asked.do_train
@@ -90,7 +131,7 @@ def _plan(given: dict[str, Any], diagnostics: Diagnostics) -> Plan:
     is_tiny = settings.model_name_or_path == TINY
 
     # The data and the machine.
-    splits = open_data(settings, diagnostics)
+    splits = open_splits(settings, diagnostics)
     device = resolve_device(settings, diagnostics)
     ranks = resolve_ranks(settings, device, diagnostics)
     check_precision(settings, device, ranks, diagnostics)
@@ -108,11 +149,11 @@ def _plan(given: dict[str, Any], diagnostics: Diagnostics) -> Plan:
     check_batch_flags(asked, ranks.world_size, diagnostics)
     if settings.learning_rate:
         check_lowest_rate(settings, settings.learning_rate, diagnostics)
-    towers = towers_for(start.model, splits.train)
+    towers = towers_for(start.model, splits.train, settings.image_size)
     if start.model:
         check_tuned_parts(settings, towers, diagnostics)
-    diagnostics.problems += start.diagnostics.problems
-    diagnostics.add_warnings(start.diagnostics.warnings)
+        check_image_size(settings, towers["image"], splits.train, diagnostics)
+    _add(start.diagnostics, diagnostics)
     if not settings.dry_run:
         with diagnostics.collecting():
             require_paddle()
@@ -168,7 +209,8 @@ def _plan(given: dict[str, Any], diagnostics: Diagnostics) -> Plan:
     if not test_only:
         _check_plan(plan, start, memory, diagnostics)
     diagnostics.raise_problems()
-    return replace(plan, warnings=tuple(diagnostics.warnings))
+    times = estimate_times(plan, cpu_rates()) if device == "cpu" else None
+    return replace(plan, warnings=tuple(diagnostics.warnings), times=times)
 
 
 def _find_start(settings: TrainSettings, test_only: bool) -> _Start:

@@ -18,6 +18,7 @@ _NOT_ABOUT_STEPS = {
     "config", "encoding", "model_name_or_path", "data_root", "train_data", "val_data", "output_dir",
     "overwrite_output_dir", "resume", "dry_run", "device", "no_cuda", "tune", "align", "precision", "max_seq_len",
     "per_device_eval_batch_size", "dataloader_num_workers", "seed", "disable_tqdm", "drop_missing_classes",
+    "time_limit", "image_size",
 }  # fmt: skip
 
 
@@ -52,10 +53,14 @@ def resolve_steps(settings: TrainSettings, train: Split | None, diagnostics: Dia
             fix="use 1 or more, or leave it out.",
             settings=["max_steps"],
         )
-    about_steps = [setting.name for setting in fields(settings) if setting.name not in _NOT_ABOUT_STEPS]
-    if can_fit and not settings.test_only and not any(map(settings.is_set, about_steps)):
+    if can_fit and not asks_for_steps(settings):
         return replace(settings, max_steps=0)
     return settings
+
+
+def asks_for_steps(settings: TrainSettings) -> bool:
+    """Whether a setting is given that only a run with steps has a use for."""
+    return any(settings.is_set(setting.name) for setting in fields(settings) if setting.name not in _NOT_ABOUT_STEPS)
 
 
 def resolve_schedule(

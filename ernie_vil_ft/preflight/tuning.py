@@ -7,6 +7,7 @@ from dataclasses import replace
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.names import TOWERS, Tune
+from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.formats.model_shape import Tower
 from ernie_vil_ft.settings.train import DEFAULT_LORA_RANK, TrainSettings
 
@@ -75,6 +76,31 @@ def check_tuned_parts(settings: TrainSettings, towers: dict[str, Tower], diagnos
             settings=["lora_rank"],
             rank=settings.lora_rank,
             width=width,
+        )
+
+
+def check_image_size(settings: TrainSettings, tower: Tower, train: Split | None, diagnostics: Diagnostics) -> None:
+    """Check that --image_size is whole patches, and that the stored photos have that much detail."""
+    size = settings.image_size
+    if not size:
+        return
+    if size % tower.patch:
+        diagnostics.error(
+            "image-size-not-whole-patches",
+            "--image_size {size} is no multiple of the model's patches of {patch} pixels.",
+            fix="use --image_size {nearest}.",
+            settings=["image_size"],
+            size=size,
+            patch=tower.patch,
+            nearest=max(1, round(size / tower.patch)) * tower.patch,
+        )
+    elif train and train.stored_side < size:
+        diagnostics.warning(
+            "photos-smaller-than-input",
+            "The stored photos are too small for --image_size {size}: their shorter side is {side} pixels, and "
+            "enlarging them adds no detail. If the originals are larger, convert again with --image-size {size}.",
+            size=size,
+            side=train.stored_side,
         )
 
 

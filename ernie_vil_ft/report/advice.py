@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ernie_vil_ft.core.messages import Message, message
+from ernie_vil_ft.core.messages import Message, counted, message
 from ernie_vil_ft.evaluation.verdict import WEAK_ACCURACY
 from ernie_vil_ft.formats.results.scores import CoveragePoint, Verdict
+from ernie_vil_ft.formats.results.training import LongerRun
 from ernie_vil_ft.report.score_tables import ScoreTables, widest_coverage
 
 # Below this, it is worth trying for more, or answering only when sure.
@@ -50,7 +51,7 @@ def weak_classes(tables: ScoreTables) -> list[WeakClass]:
 
 
 def steps_after_training(
-    verdict: Verdict | None, tables: ScoreTables, curve: Sequence[CoveragePoint], tuned_only_text: bool
+    verdict: Verdict | None, tables: ScoreTables, curve: Sequence[CoveragePoint], longer: LongerRun | None
 ) -> list[NextStep]:
     """What to do with a run that has this verdict and these scores."""
     if verdict is None:
@@ -64,15 +65,32 @@ def steps_after_training(
             NextStep(message("next-keep-base", "Do not use this model. The base model is better on this data."))
         )
     steps += _steps_for_scores(verdict["samples"], tables, curve)
-    if tuned_only_text and verdict["after"] < GOOD_ACCURACY:
-        advice = message("next-tune-full", "Train the image tower too. It takes longer, and is often more accurate.")
-        steps.append(NextStep(advice, "--tune full"))
+    if longer and verdict["after"] < GOOD_ACCURACY:
+        steps.append(NextStep(longer_advice(longer), f"--time_limit {longer['time_limit']}"))
     if verdict["outcome"] != "worse":
         advice = message(
             "next-evaluate-fresh", "Before you rely on the model, evaluate it on new photos from real use."
         )
         steps.append(NextStep(advice, "ernie-ft eval --model MODEL --data NEW_PHOTOS --report new.html"))
     return steps
+
+
+def longer_advice(longer: LongerRun) -> Message:
+    """What a longer run would try."""
+    choice = longer["choice"]
+    if "image_size" in choice:
+        return message(
+            "next-more-pixels",
+            "With more time, a run would tune at {side} pixels, for finer detail:",
+            side=choice["image_size"],
+        )
+    if "image_blocks" in choice:
+        return message(
+            "next-last-blocks",
+            "With more time, a run would tune the last {blocks} of the image tower:",
+            blocks=counted(choice["image_blocks"], "block"),
+        )
+    return message("next-whole-towers", "With more time, a run would tune both towers whole:")
 
 
 def steps_after_evaluation(

@@ -91,7 +91,7 @@ def _write_pages(folder: Path, record: RunRecord, result: Mapping[str, Any], log
         **shared,
         verdict_headline=verdict_headline,
         weak=weak_classes(tables),
-        steps=steps_after_training(result["verdict"], tables, curve, tuned_only_text=result["tune"] == "text"),
+        steps=steps_after_training(result["verdict"], tables, curve, result["plan"].get("longer")),
         names={entry.label: entry.name for entry in record.classes},
         examples=examples,
         coverage_chart=coverage_chart(curve),

@@ -61,10 +61,12 @@ class TrainKeywords(TypedDict, total=False):
     device: str | None
     no_cuda: bool | None
     nproc: int | None
+    time_limit: str | None
     tune: Literal["auto", "full", "lora", "text"] | None
     freeze: Literal["none", "image", "text"] | None
     image_blocks: int | None
     text_blocks: int | None
+    image_size: int | None
     lora_rank: int | None
     lora_alpha: float | None
     lora_dropout: float | str | None
@@ -88,6 +90,7 @@ class TrainKeywords(TypedDict, total=False):
     min_learning_rate: float | None
     num_train_epochs: float | None
     max_steps: int | None
+    stop_at_step: int | None
     lr_scheduler_type: Literal["cosine", "linear", "constant", "constant_with_warmup", "polynomial"] | None
     warmup_steps: int | None
     warmup_ratio: float | str | None

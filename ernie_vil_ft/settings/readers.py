@@ -17,6 +17,7 @@ Settings = TypeVar("Settings")
 
 _TRUE_WORDS = ("true", "yes", "y", "t", "1", "on")
 _FALSE_WORDS = ("false", "no", "n", "f", "0", "off")
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 
 
 class BadValue(ValueError):
@@ -105,6 +106,15 @@ def positive(value: Any) -> float:
     if not 0 < number < math.inf:
         raise BadValue(message("use-positive", "use a number above 0."))
     return number
+
+
+def duration(value: Any) -> float:
+    """Read a time such as 90s, 10m or 8h, as seconds. A bare number could be any of them."""
+    written = str(value).strip().lower()
+    seconds = _as_number(written[:-1]) * _SECONDS_IN.get(written[-1:], math.nan)
+    if not 0 < seconds < math.inf:
+        raise BadValue(message("use-duration", "use a number with its unit, such as 90s, 10m or 8h."))
+    return seconds
 
 
 def not_negative(value: Any) -> float:

@@ -26,6 +26,7 @@ from ernie_vil_ft.settings.readers import (
     Several,
     below_one,
     boolean,
+    duration,
     integer,
     is_boolean,
     not_negative,
@@ -84,10 +85,12 @@ class TrainSettings:
     no_cuda: bool = _changeable(boolean, default=False)
     nproc: int | None = _changeable(integer(1), "Processes to start on this machine: one for each GPU.")
 
+    time_limit: float | None = _action(duration, "Choose the best way to train that fits this time: 90s, 10m or 8h.")
     tune: TuneOrAuto = setting(OneOf(TuneOrAuto), "full, lora, text (image tower frozen) or auto.", "auto")
     freeze: Freeze = setting(OneOf(Freeze), "Leave the image or the text tower as it is.", "none")
     image_blocks: int | None = setting(integer(0), "Tune only this many last blocks of the image tower.")
     text_blocks: int | None = setting(integer(0), "Tune only this many last blocks of the text tower.")
+    image_size: int | None = setting(integer(1, 2048), "The model's input side in pixels: its own if left out.")
     lora_rank: int | None = setting(integer(1, 1024), f"{DEFAULT_LORA_RANK} if left out.")
     lora_alpha: float | None = setting(positive, "Twice the rank if left out.")
     lora_dropout: float | None = setting(below_one, "0 if left out.")
@@ -117,6 +120,8 @@ class TrainSettings:
     min_learning_rate: float = setting(not_negative, "Where a cosine or linear decay ends: 0 if left out.", 0.0)
     num_train_epochs: float | None = _trainer(positive, "Chosen from the size of the data if left out.")
     max_steps: int = _trainer(integer(-1), "Number of steps, in place of epochs. 0 only fits the head.", -1)
+    # Where --time_limit cut a run short, its recipe has this.
+    stop_at_step: int | None = _changeable(integer(1))
     lr_scheduler_type: Schedule = _trainer(OneOf(Schedule), default="cosine")
     warmup_steps: int | None = _trainer(integer(0), "Steps of warm-up: a tenth of the run if left out.")
     warmup_ratio: float | None = setting(share)

@@ -51,14 +51,7 @@ class ActivationCache:
 
 def cache_activations(plan: Plan, split: Split, encoder: PaddleEncoder, observer: Observer) -> ActivationCache | None:
     """Run the frozen blocks over a split. Returns None where they must run each time."""
-    settings = plan.settings
-    is_repeatable = settings.augment == "none" and not settings.dropout
-    # Several processes may not share a disk, and a GPU would wait for it.
-    is_worth_it = settings.device == "cpu" and plan.ranks.world_size == 1
-    is_partly_tuned = settings.tunes("image") and settings.image_blocks is not None
-    if not is_partly_tuned or not is_repeatable or not is_worth_it:
-        return None
-    frozen_blocks = len(encoder.network.image.blocks) - max(1, settings.image_blocks or 0)
+    frozen_blocks = plan.cached_blocks
     if frozen_blocks == 0:
         return None
     samples = split.samples

@@ -70,16 +70,21 @@ class ProgressBar(TrainerCallback):
 
 @dataclass
 class Stopping(TrainerCallback):
-    """Decides when a run ends. `is_stop_asked` and `has_stalled` must answer alike in every process."""
+    """Decides when a run ends. Its three functions must answer alike in every process."""
 
     is_stop_asked: Callable[[], bool]
     has_stalled: Callable[[], bool]
+    # Whether a step, by its number, must be the last although the schedule goes on.
+    is_out_of_time: Callable[[int], bool]
     saves_last_step: bool
     was_interrupted: bool = False
+    ran_out_of_time: bool = False
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         """Evaluate and log the last step, whatever the intervals. Before that, save and stop on a signal."""
-        if state.global_step >= state.max_steps:
+        self.ran_out_of_time = state.global_step < state.max_steps and self.is_out_of_time(state.global_step)
+        if state.global_step >= state.max_steps or self.ran_out_of_time:
+            control.should_training_stop = True
             control.should_evaluate = True
             control.should_log = args.logging_strategy != "no"
             control.should_save |= self.saves_last_step

@@ -12,7 +12,7 @@ from ernie_vil_ft.formats.run_record import RECORD_NAME
 from ernie_vil_ft.formats.trust_file import SeenImages, nothing_seen
 from ernie_vil_ft.inference.opening import open_on_paddle
 from ernie_vil_ft.model.encoder import PaddleEncoder
-from ernie_vil_ft.model.storage import build_tiny, grow_tiny
+from ernie_vil_ft.model.storage import build_tiny, grow_tiny, resized
 from ernie_vil_ft.model.tuning import prepare_for_tuning
 from ernie_vil_ft.preflight.plan import Plan
 
@@ -31,6 +31,8 @@ def load_for_tuning(plan: Plan, diagnostics: Diagnostics) -> PaddleEncoder:
     # A run that is under way goes on as it began.
     if not settings.test_only and not plan.checkpoint:
         encoder = _able_to_read(plan, encoder, captions)
+    if settings.image_size not in (None, encoder.images.crop):
+        encoder = resized(encoder, plan.costs.towers["image"].side)
     encoder.batch = settings.per_device_eval_batch_size
     if encoder.images.fit == "pad" and plan.train.fit == "crop":
         diagnostics.warning(
@@ -41,6 +43,8 @@ def load_for_tuning(plan: Plan, diagnostics: Diagnostics) -> PaddleEncoder:
     encoder.images = replace(encoder.images, fit=encoder.images.fit if plan.train.fit == "auto" else plan.train.fit)
     prepare_for_tuning(encoder.network, settings)
     check_captions(encoder, list(captions), plan.train.classes if plan.steps else (), diagnostics)
+    if plan.keeps_text_states:
+        encoder.keep_text_states(list(captions))
     return encoder
 
 

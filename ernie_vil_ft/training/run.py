@@ -11,7 +11,7 @@ from paddlenlp.trainer import TrainerCallback, TrainerState
 
 from ernie_vil_ft.core.errors import Diagnostics, Interrupted
 from ernie_vil_ft.core.messages import counted, message
-from ernie_vil_ft.core.observer import Observer, WarningLog
+from ernie_vil_ft.core.observer import Observer, Silence, WarningLog
 from ernie_vil_ft.core.signals import stop_requests, stopping_at_once
 from ernie_vil_ft.data.look_alike import with_groups
 from ernie_vil_ft.data.split import Split
@@ -59,8 +59,12 @@ from ernie_vil_ft.training.validation import Validator
 from ernie_vil_ft.training.warm_start.stage import WarmStartStage
 
 
-def run_plan(plan: Plan, observer: Observer, started: float) -> TrainResult:
-    """Carry out a plan in this process. `started` is the command's start, by time.monotonic."""
+class BelowFloor(Exception):
+    """Before its steps, a run scores lower on validation than it was to. Nothing has been written."""
+
+
+def run_plan(plan: Plan, observer: Observer, started: float, floor: float | None = None) -> TrainResult:
+    """Carry out a plan in this process. `started` is the command's start, by time.monotonic. May raise BelowFloor."""
     # The optimizer numbers its state from counters, which must not depend on what this process built before.
     with computing_on(plan.settings.device), paddle.utils.unique_name.guard(), stopping_at_once():
         self_test(plan.settings.device)
@@ -73,7 +77,15 @@ def run_plan(plan: Plan, observer: Observer, started: float) -> TrainResult:
         with sole_writer(plan.output, "--output_dir"), naming_a_full_disk(plan.output):
             finish_publishing(plan.output)
             require_unchanged_output(plan)
-            return run.train()
+            return run.train(floor)
+
+
+def score_before_steps(plan: Plan) -> float | None:
+    """The plan's best validation score with the towers as they are, as a `floor` for another plan."""
+    with computing_on(plan.settings.device), paddle.utils.unique_name.guard(), stopping_at_once():
+        run = Run(plan, ProcessGroup(), Silence(), time.monotonic())
+        run.prepare()
+        return run.best_metric
 
 
 class Run:
@@ -132,15 +144,27 @@ class Run:
         evaluation = self._validator.evaluate_base(may_be_kept=False)
         return self._result(evaluation.scores, 0, "base", NO_CONCLUSION)
 
-    def train(self) -> TrainResult:
-        """Go through every stage, or through those that the checkpoint has not had."""
-        plan = self._plan
-        if not plan.checkpoint:
+    @property
+    def best_metric(self) -> float | None:
+        """The best validation score so far, the higher the better."""
+        return self._state.validation.best_metric
+
+    def prepare(self) -> tuple[GroupEncoder, TrainingSet]:
+        """Go through the stages before the steps, or through those that the checkpoint has not had."""
+        if not self._plan.checkpoint:
             self._evaluate_base()
         images = self._training_encoder()
         dataset = self._training_set(images)
-        if not plan.checkpoint:
+        if not self._plan.checkpoint:
             self._warm_start(images, dataset)
+        return images, dataset
+
+    def train(self, floor: float | None = None) -> TrainResult:
+        """Go through every stage."""
+        plan = self._plan
+        images, dataset = self.prepare()
+        if floor is not None and self.best_metric is not None and self.best_metric < floor:
+            raise BelowFloor
         if self._group.is_main:
             # As late as can be: up to here, a failure leaves an earlier run intact.
             begin_run(plan.output)
@@ -150,11 +174,14 @@ class Run:
             stopping = Stopping(
                 is_stop_asked=lambda: self._group.any(is_stop_asked()),
                 has_stalled=self._has_stalled,
+                is_out_of_time=self._is_out_of_time,
                 saves_last_step=plan.settings.save_strategy == "epoch",
             )
             self._tune(dataset, stopping)
             if stopping.was_interrupted:
                 raise self._interrupted()
+            if stopping.ran_out_of_time:
+                self._record = replace(self._record, settings=replace(self._record.settings, stop_at_step=self._step))
             return self._finish(images, dataset)
 
     @property
@@ -163,6 +190,15 @@ class Run:
 
     def _has_stalled(self) -> bool:
         return self._validator is not None and self._validator.has_stalled()
+
+    def _is_out_of_time(self, step: int) -> bool:
+        settings = self._plan.settings
+        if settings.stop_at_step and step >= settings.stop_at_step:
+            return True
+        if not settings.time_limit or not self._plan.times:
+            return False
+        expected_end = time.monotonic() - self._started + self._plan.times.after
+        return self._group.any(expected_end > settings.time_limit)
 
     def _scorer(self, split: Split, diagnostics: Diagnostics) -> SplitScorer:
         seen = self._seen
@@ -240,7 +276,7 @@ class Run:
         with self._observer.progress(title.text, plan.steps, "step", is_main=True) as advance:
             advance(self._step)
             # Resumed at its last step, the Trainer would make one step too many.
-            if self._step < plan.steps and not self._has_stalled():
+            if self._step < min(plan.steps, plan.settings.stop_at_step or plan.steps) and not self._has_stalled():
                 trainer = self._trainer(dataset, callbacks)
                 trainer.add_callback(ProgressBar(self._observer, advance, trainer.throughput))
                 trainer.train(str(plan.checkpoint) if plan.checkpoint else None)
@@ -283,10 +319,10 @@ class Run:
         plan = self._plan
         settings = plan.settings
         report_skipped_steps(self._state.loop.skipped_steps, self._step, settings.warmup_steps, self._observer)
-        kept_step = self._load_best()
+        self._note_early_end()
         scorer = self._validator.scorer if self._validator else None
         may_fit = not plan.steps or bool(self._record.settings.align)
-        finished = Finishing(plan, images, dataset, scorer, may_fit).run(self._seen_before_training(), self._seen)
+        kept_step, finished = self._finish_best(Finishing(plan, images, dataset, scorer, may_fit))
         kept = self._kept(kept_step, finished)
 
         after = scorer.evaluate_again().scores if scorer else None
@@ -320,19 +356,37 @@ class Run:
         trust = read_trust(Path(self._plan.settings.model_name_or_path))
         return trust.seen if trust else nothing_seen(is_complete=True)
 
-    def _load_best(self) -> int:
-        if not self._validator or not self._plan.steps:
-            return self._step
-        if self._step < self._plan.steps:
+    def _finish_best(self, finishing: Finishing) -> tuple[int, Finished]:
+        """Finish the weights to keep. Returns their step too."""
+        validator = self._validator
+        seen = (self._seen_before_training(), self._seen)
+        if not validator or not self._plan.steps:
+            return self._step, finishing.run(*seen)
+        if self._plan.train.has_tags and self._plan.settings.tunes("image") and validator.state.best_step == 0:
+            # The steps were scored with no head of their own, so the last one gets a second chance with it.
+            finished = finishing.run(*seen)
+            if validator.beats_best(validator.scorer.evaluate_again()):
+                return self._step, finished
+            self._encoder.tagger = None
+        return validator.load_best(), finishing.run(*seen)
+
+    def _note_early_end(self) -> None:
+        steps = self._plan.steps
+        if self._step == steps:
+            return
+        if self._has_stalled():
             note = message(
                 "stopped-early",
                 "Stopped early, at step {step} of {steps}: {evaluations} brought no gain.",
                 step=self._step,
-                steps=self._plan.steps,
+                steps=steps,
                 evaluations=counted(self._plan.settings.early_stopping_patience or 0, "evaluation"),
             )
-            self._observer.note(note.text)
-        return self._validator.load_best()
+        else:
+            note = message(
+                "stopped-in-time", "Stopped at step {step} of {steps}, to end in time.", step=self._step, steps=steps
+            )
+        self._observer.note(note.text)
 
     def _kept(self, kept_step: int, finished: Finished) -> Kept:
         if kept_step:

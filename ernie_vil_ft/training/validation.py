@@ -68,6 +68,10 @@ class Validator:
         self._note(message("epoch-scores", "Epoch {epoch:.3g}: {metrics}", epoch=epoch, metrics=listed))
         return metrics
 
+    def beats_best(self, evaluation: Evaluation) -> bool:
+        """Whether this is better than the weights that would be kept."""
+        return self.state.best_metric is None or self._ranked(self._metrics(evaluation)) > self.state.best_metric
+
     def metric_by_step(self) -> dict[int, float]:
         """The deciding metric of each evaluated step, the higher the better."""
         return {entry["step"]: self._ranked(cast(Metrics, entry)) for entry in self.state.history}

@@ -9,7 +9,7 @@ from paddlenlp.transformers import ErnieViLModel
 
 from ernie_vil_ft import load, train
 from ernie_vil_ft.model.storage import save_encoder
-from ernie_vil_ft.preflight.planner import make_plan
+from ernie_vil_ft.preflight.planner import Planner
 from runs import changed_weights, trainer_for, weights
 
 ADAPTED = r"self_attn\.(q|k|v|out)_proj\.weight"
@@ -50,7 +50,7 @@ def test_the_released_model_is_planned_for_before_it_is_downloaded(data):
     stock = ErnieViLModel(ErnieViLConfig(text_config={"num_hidden_layers": 1}, vision_config={"num_hidden_layers": 1}))
     block = sum(int(np.prod(parameter.shape)) for parameter in stock.text_model.encoder.parameters())
     whole = sum(int(np.prod(parameter.shape)) for parameter in stock.parameters()) + 22 * block
-    assert make_plan({"dry_run": True}).costs.parameters == whole
+    assert Planner({"dry_run": True}).plan().costs.parameters == whole
 
 
 def test_merged_lora_is_a_stock_model_that_computes_the_same(data, tmp_path):

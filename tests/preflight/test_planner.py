@@ -7,7 +7,7 @@ from ernie_vil_ft import convert, train
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.preflight.device_checks import resolve_ranks
 from ernie_vil_ft.preflight.plan_lines import plan_lines
-from ernie_vil_ft.preflight.planner import make_plan
+from ernie_vil_ft.preflight.planner import Planner
 from ernie_vil_ft.settings.train import INAPPLICABLE, TrainSettings
 from machines import H100, V100, pretend
 from support import make_classes, open_split, put_picture, refused, upstream_rows, warned, write_upstream
@@ -151,7 +151,7 @@ def test_without_validation_data(images):
 def test_a_small_upstream_validation_file_takes_the_training_classes():
     write_upstream(Path("data/train.arrow"), upstream_rows(12))
     write_upstream(Path("data/valid.arrow"), upstream_rows(3, start=11))
-    plan = make_plan({"model": "tiny"})
+    plan = Planner({"model": "tiny"}).plan()
     assert [sample.label for sample in plan.valid.samples] == ["蓝色", "红色", "绿色"]
     assert any("1 of 3 validation images" in warning.text for warning in plan.warnings)
 
@@ -216,14 +216,14 @@ def test_the_plan_counts_only_true_negatives(data):
 
 def test_int8_keeps_the_test_split(images):
     convert(images, test_fraction=0.25)
-    plan = make_plan({"model": "tiny", "tune": "text", "precision": "int8"})
+    plan = Planner({"model": "tiny", "tune": "text", "precision": "int8"}).plan()
     assert len(plan.test) == len(open_split("test"))
 
 
 @pytest.mark.parametrize(("cores", "suggests"), [(2, False), (0.05, True)])
 def test_int8_is_suggested_where_encoding_takes_minutes(data, monkeypatch, cores, suggests):
     monkeypatch.setattr("ernie_vil_ft.preflight.plan_lines.available_cores", lambda: cores)
-    assert ("--precision int8" in plan_lines(make_plan({})).get("Encoding", "")) == suggests
+    assert ("--precision int8" in plan_lines(Planner({}).plan()).get("Encoding", "")) == suggests
 
 
 def test_too_many_processes_are_refused(data):

@@ -4,7 +4,7 @@ import pytest
 
 from ernie_vil_ft import InputError, train
 from ernie_vil_ft.core.errors import Diagnostics
-from ernie_vil_ft.preflight.planner import make_plan
+from ernie_vil_ft.preflight.planner import Planner
 from ernie_vil_ft.settings import recipe
 from ernie_vil_ft.settings.train import SHIPPED_RECIPES
 from support import refused, run, write_text
@@ -24,7 +24,7 @@ max_seq_len:
 
 
 def settings_from(text, encoding="utf-8", **flags):
-    return make_plan({"config": write_text("recipe.yaml", text, encoding), **flags}).settings
+    return Planner({"config": write_text("recipe.yaml", text, encoding), **flags}).plan().settings
 
 
 @pytest.mark.parametrize(
@@ -149,12 +149,12 @@ def test_a_value_that_looks_like_a_flag_points_at_no_line(data):
 
 def test_a_guessed_encoding_is_shown_and_can_be_overridden(data):
     path = write_text("recipe.yaml", "model: tiny\noutput_dir: 輸出", "big5")
-    assert "guessed-encoding" in [warning.code for warning in make_plan({"config": path}).warnings]
-    assert make_plan({"config": path, "encoding": "big5"}).settings.output_dir == "輸出"
+    assert "guessed-encoding" in [warning.code for warning in Planner({"config": path}).plan().warnings]
+    assert Planner({"config": path, "encoding": "big5"}).plan().settings.output_dir == "輸出"
 
 
 def test_an_empty_recipe_is_warned_of(data):
-    plan = make_plan({"config": write_text("recipe.yaml", "# seed: 1"), "model": "tiny"})
+    plan = Planner({"config": write_text("recipe.yaml", "# seed: 1"), "model": "tiny"}).plan()
     assert "recipe-is-empty" in [warning.code for warning in plan.warnings]
 
 

@@ -10,7 +10,7 @@ import paddle
 import pytest
 
 from ernie_vil_ft.core.observer import Observer
-from ernie_vil_ft.preflight.planner import make_plan
+from ernie_vil_ft.preflight.planner import Planner
 from ernie_vil_ft.training.run import run_plan
 from ernie_vil_ft.training.trainer import ErnieViLTrainer
 from runs import assert_close, changed, weights
@@ -32,7 +32,7 @@ def as_on_a_gpu(monkeypatch):
 
 def run(fp16=True, scale_loss=2.0**15, **settings):
     """The checks refuse fp16 on a CPU, so it is turned on after them."""
-    plan = make_plan(settings)
+    plan = Planner(settings).plan()
     return run_plan(replace(plan, settings=replace(plan.settings, fp16=fp16, scale_loss=scale_loss)), Observer(), 0)
 
 

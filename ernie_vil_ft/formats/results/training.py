@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
@@ -21,8 +21,15 @@ class Negatives(TypedDict):
     per_caption: float
 
 
+class LongerRun(TypedDict):
+    """The least --time_limit that would try more, and the settings that it would choose."""
+
+    time_limit: str
+    choice: dict[str, Any]
+
+
 class PlanSummary(TypedDict):
-    """The sizes and the estimates of a plan."""
+    """The sizes and the estimates of a plan. `choice` has the settings that were chosen for the user."""
 
     samples: int
     processes: int
@@ -34,6 +41,9 @@ class PlanSummary(TypedDict):
     trainable_parameters: int
     memory_bytes: int
     disk_bytes: int
+    seconds: float | None
+    choice: dict[str, Any]
+    longer: LongerRun | None
 
 
 class ValidationMetrics(TypedDict, total=False):

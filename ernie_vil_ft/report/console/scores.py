@@ -12,6 +12,7 @@ from ernie_vil_ft.evaluation.verdict import split_title, verdict_text
 from ernie_vil_ft.formats.results.scores import BaselineResult, EvaluationResult, Scores
 from ernie_vil_ft.formats.results.training import TrainResult
 from ernie_vil_ft.formats.run_folder import REPORT
+from ernie_vil_ft.report.advice import longer_advice
 from ernie_vil_ft.report.console.tables import skipped_lines, table
 from ernie_vil_ft.report.score_tables import ClassRow, MetricRow, class_rows, confused_pairs, metric_rows
 from ernie_vil_ft.tasks.tags import TAGS
@@ -51,7 +52,10 @@ def _output_lines(result: TrainResult) -> list[str]:
     if not result["steps"]:
         took = message("fitting-took", "Fitted in {seconds:.0f} s.", seconds=result["seconds"])
     report = message("training-report-path", "Report: {path}", path=Path(result["output_dir"], REPORT))
-    return [f"{took} {_kept(result)}", str(report)]
+    lines = [f"{took} {_kept(result)}", str(report)]
+    if longer := result["plan"]["longer"]:
+        lines.append(f"{longer_advice(longer)} --time_limit {longer['time_limit']}")
+    return lines
 
 
 def _kept(result: TrainResult) -> Message:
