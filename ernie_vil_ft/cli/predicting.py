@@ -56,7 +56,7 @@ def predict(
         from ernie_vil_ft.report.console.predictions import predictions_summary
 
         terminal = Terminal()
-        options = PredictOptions(labels=",".join(labels) if labels else None, **flags)
+        options = PredictOptions(labels=",".join(labels) if labels else None, is_only_use=True, **flags)
         result = run_predict(load_model(model, terminal, device=device, precision=precision), paths, options)
         terminal.note(predictions_summary(result, options.csv))
         return result

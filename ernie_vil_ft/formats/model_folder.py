@@ -184,6 +184,13 @@ def _check_weights_file(path: Path) -> None:
         raise _damaged_weights(path, size, cause=str(error)) from error
 
 
+def unreadable_weights(path: Path, cause: Exception) -> InputError:
+    """The error for weights that passed the quick checks, and fail as they are read."""
+    return input_error(
+        "weights-unreadable", "{path} cannot be read as weights: {cause}", fix=COPY_AGAIN, path=path, cause=cause
+    )
+
+
 def _damaged_weights(path: Path, size: int, cause: str) -> InputError:
     return input_error(
         "weights-damaged",

@@ -10,7 +10,7 @@ import uuid
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ from ernie_vil_ft.files.drafts import DRAFT_PREFIX
 # In the file's own metadata, which other tools drop when they save changed weights. It must be the only key: the
 # library writes several in a random order, and equal weights must give equal files.
 _CHECKSUM_KEY = "ernie_ft_crc32"
+_MISMATCH = "they do not match the checksum that they were saved with"
 
 
 def save_weights(weights: dict[str, NDArray[Any]], path: Path, metadata: dict[str, str] | None = None) -> None:
@@ -35,8 +36,31 @@ def read_weights(path: Path) -> dict[str, NDArray[Any]]:
     weights = load_file(str(path))
     metadata = read_metadata(path)
     if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(weights):
-        raise ValueError("they do not match the checksum that they were saved with")
+        raise ValueError(_MISMATCH)
     return weights
+
+
+def read_some_weights(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, NDArray[Any]]:
+    """As `read_weights`, of a file that `has_checksum`. The other tensors are checked too, one at a time."""
+    with safe_open(str(path), framework="np") as file:
+        names = sorted(file.keys())
+    weights = {}
+    checksum = 0
+    for name in names:
+        # Closing it gives back the memory that was mapped.
+        with safe_open(str(path), framework="np") as file:
+            tensor = file.get_tensor(name)
+        checksum = zlib.crc32(tensor.data, checksum)
+        if is_wanted(name):
+            weights[name] = tensor
+    if read_metadata(path)[_CHECKSUM_KEY] != f"{checksum:08x}":
+        raise ValueError(_MISMATCH)
+    return weights
+
+
+def has_checksum(path: Path) -> bool:
+    """Whether the tensors were last written by `save_weights`."""
+    return _CHECKSUM_KEY in read_metadata(path)
 
 
 def read_metadata(path: Path) -> dict[str, str]:

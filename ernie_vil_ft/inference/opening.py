@@ -13,6 +13,7 @@ from ernie_vil_ft.core.names import Fit, Precision
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.encoders.base import Encoder
 from ernie_vil_ft.encoders.exported import ExportedEncoder
+from ernie_vil_ft.encoders.numpy_tower import open_numpy_tower
 from ernie_vil_ft.encoders.onnx.runtime import open_int8_tower, open_onnx_tower, require_onnx_runtime, require_quantizer
 from ernie_vil_ft.formats.export_folder import ExportFolder
 from ernie_vil_ft.formats.head_file import TagHead
@@ -36,6 +37,8 @@ class EncoderOptions:
     precision: Precision | None = None
     batch: int | None = None
     fit: Fit | None = None
+    # Whether all that is wanted of it is the head's answer for a few photos.
+    is_for_a_glance: bool = False
     # Of the device, once it is chosen.
     warnings: tuple[Message, ...] = ()
 
@@ -72,6 +75,11 @@ def open_encoder(files: ModelFolder | ExportFolder, options: EncoderOptions, obs
         return exported
     if options.fit:
         files = replace(files, images=replace(files.images, fit=options.fit))
+    if options.is_for_a_glance and files.head and options.allows_cpu and options.precision != "int8":
+        image_tower = open_numpy_tower(files)
+        if image_tower:
+            _give_head(image_tower, files)
+            return image_tower
     encoder = open_on_paddle(files, options.device or "cpu")
     encoder.batch = options.batch
     if options.precision == "int8":
@@ -89,11 +97,15 @@ def open_on_paddle(folder: ModelFolder, device: str, text_length: int | None = N
     with folder.snapshot.unchanged(), computing_on(device):
         encoder = load_encoder(folder, diagnostics, text_length)
     encoder.warnings = diagnostics.warnings
+    _give_head(encoder, folder)
+    return encoder
+
+
+def _give_head(encoder: Encoder, folder: ModelFolder) -> None:
     if folder.record and isinstance(folder.head, TagHead):
         encoder.tagger = tagger_with(folder.head, folder.record.classes)
     elif folder.record and folder.head:
         encoder.class_vectors = dict(zip(folder.record.classes, folder.head.vectors))
-    return encoder
 
 
 def is_closed_to_paddle(path: Path) -> bool:

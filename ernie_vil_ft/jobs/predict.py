@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ernie_vil_ft.core.errors import Diagnostics
@@ -17,6 +17,10 @@ from ernie_vil_ft.inference.pictures import Picture, PictureSource, check_top, e
 from ernie_vil_ft.inference.predicting import acceptance_threshold, classes_to_choose_among, predict
 from ernie_vil_ft.inference.sorting import class_folders, sort_into
 from ernie_vil_ft.jobs.encode import list_texts
+from ernie_vil_ft.media.kinds import is_video_name
+
+# For more, Paddle is worth the seconds that it takes to start.
+_FEW_PHOTOS = 8
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class PredictOptions:
     min_precision: float | None = None
     csv: Path | None = None
     sort_into: Path | None = None
+    # Whether the model has no other use after this.
+    is_only_use: bool = False
 
 
 def run_predict(model: LoadedModel, pictures: Picture | Iterable[Picture], options: PredictOptions) -> PredictResult:
@@ -51,6 +57,9 @@ def run_predict(model: LoadedModel, pictures: Picture | Iterable[Picture], optio
     folders = class_folders(classes, diagnostics) if options.sort_into else {}
     diagnostics.raise_problems()
 
+    has_clips = any(isinstance(source, Path) and is_video_name(source.name) for source in sources)
+    if options.is_only_use and classes == model.description.classes and len(sources) <= _FEW_PHOTOS and not has_clips:
+        model.options = replace(model.options, is_for_a_glance=True)
     result = predict(model, sources, classes, options.top, threshold, diagnostics)
     if options.csv:
         write_predictions(options.csv, result)

@@ -36,6 +36,7 @@ from ernie_vil_ft.formats.model_folder import (
     TOKENIZER_FILES,
     VOCABULARY,
     ModelFolder,
+    unreadable_weights,
 )
 from ernie_vil_ft.formats.model_shape import TINY_SIDE, Tower, tiny_config
 from ernie_vil_ft.formats.pickled_weights import read_pickled_weights
@@ -133,9 +134,7 @@ def _read_weights(path: Path) -> Weights:
     try:
         stored = read(path)
     except (ValueError, TypeError, SafetensorError) as error:
-        raise input_error(
-            "weights-unreadable", "{path} cannot be read as weights: {cause}", fix=COPY_AGAIN, path=path, cause=error
-        ) from error
+        raise unreadable_weights(path, error) from error
     return {name.removeprefix("ernie_vil."): value for name, value in stored.items() if not name.endswith(_BUFFER)}
 
 
