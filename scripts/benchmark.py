@@ -19,8 +19,8 @@ from benchmarks.runner import Row, Runner, print_table, use_one_core
 from benchmarks.speed import ACTIVATIONS
 
 _PARTS_BY_MODULE = {
-    "speed": ("train", "encode", "groceries", "camera", "memory", "help"),
-    "accuracy": ("default", "aligned", "deep", "lora", "few_shot", "new_labels"),
+    "speed": ("train", "encode", "groceries", "predict", "camera", "memory", "help"),
+    "accuracy": ("default", "aligned", "deep", "lora", "time_limit", "titles", "few_shot", "new_labels"),
     "int8": ("int8_train", "int8_export"),
 }
 _PEERS = ("stock_paddle", "pytorch")
@@ -34,6 +34,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--small", type=_absolute, required=True, help="The small stand-in, at 112 pixels")
     parser.add_argument("--aligned", type=_absolute, required=True, help="The aligned stand-in")
     parser.add_argument("--groceries", type=_absolute, required=True, help="The folder with train, val and test")
+    parser.add_argument("--titles", type=_absolute, help="For that part: a table of images, captions and splits")
+    parser.add_argument("--limits", nargs="+", default=["2m", "5m", "15m"], help="For the time_limit part")
     parser.add_argument("--only", nargs="+", choices=all_parts, default=all_parts)
     parser.add_argument("--rounds", type=int, default=3, help="Turns for each contender, or seeds, or draws")
     parser.add_argument("--cpu-time", action="store_true", help="For a busy Linux machine: one core, and its CPU time")
@@ -46,7 +48,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--shots", nargs="+", type=int, default=[5, 16], help="Photos a class for few_shot")
     parser.add_argument("--camera-photos", type=int, default=320, help="Photos for the camera rows")
     parser.add_argument("--camera-size", nargs=2, type=int, default=[4000, 3000], help="Their width and height")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if "titles" in options.only and not options.titles:
+        parser.error("the titles part needs --titles. Name a table, or choose other parts with --only.")
+    return options
 
 
 def measure(options: argparse.Namespace, runner: Runner) -> Iterator[Row]:

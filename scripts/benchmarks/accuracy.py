@@ -35,6 +35,8 @@ class Way:
     model: Path
     flags: tuple[str, ...] = ()
     checkout: Path | None = None
+    # In place of the groceries.
+    source: Path | None = None
 
 
 class Benchmark:
@@ -64,6 +66,18 @@ class Benchmark:
         (results,) = self._in_turns(Way(self._options.small, ("--tune", "lora")))
         yield "`--tune lora`", _figures(results), _base_figures(results)
 
+    def time_limit(self) -> Iterator[Row]:
+        """Each limit, with what was chosen for it."""
+        ways = [Way(self._options.small, ("--time_limit", limit)) for limit in self._options.limits]
+        for limit, results in zip(self._options.limits, self._in_turns(*ways)):
+            choice = ", ".join(f"{name} {value}" for name, value in results[0]["plan"]["choice"].items())
+            on_validation = mean_and_each([result["after"]["accuracy"] for result in results])
+            yield f"`--time_limit {limit}`", _figures(results), f"validation {on_validation}; {choice}"
+
+    def titles(self) -> Iterator[Row]:
+        """`train` with no flags, on captions."""
+        yield self._default("No flags, titles", self._options.small, self._options.titles)
+
     def few_shot(self) -> Iterator[Row]:
         """A few photos a class and no validation split, beside a logistic regression on the same photos' vectors."""
         base = self._accuracy(self._options.aligned)
@@ -91,11 +105,12 @@ class Benchmark:
         for name, tuned, base in zip(rows, np.mean(after, axis=0), np.mean(before, axis=0)):
             yield name, f"{tuned:.3f}", f"base model {base:.3f}"
 
-    def _default(self, name: str, model: Path) -> Row:
+    def _default(self, name: str, model: Path, source: Path | None = None) -> Row:
+        way = Way(model, source=source)
         if not self._options.other_version:
-            (ours,) = self._in_turns(Way(model))
+            (ours,) = self._in_turns(way)
             return name, _figures(ours), _base_figures(ours)
-        ours, theirs = self._in_turns(Way(model), Way(model, checkout=self._options.other_version))
+        ours, theirs = self._in_turns(way, replace(way, checkout=self._options.other_version))
         time_ratio = ratios(_seconds(ours), _seconds(theirs))
         return name, _figures(ours), f"{_base_figures(ours)}; other version {_figures(theirs)}: we take {time_ratio}"
 
@@ -112,7 +127,7 @@ class Benchmark:
             environment = {"ERNIE_FT_CACHE": str(Path(folder, "cache"))}
             runner = replace(self._runner, checkout=way.checkout or self._runner.checkout)
             data = Path(folder, "data")
-            runner.ernie_ft("convert", self._options.groceries, "-o", data, **environment)
+            runner.ernie_ft("convert", way.source or self._options.groceries, "-o", data, **environment)
             flags = ["--model", way.model, "--data_root", data, "--output_dir", Path(folder, "model"), "--seed", seed]
             return runner.ernie_ft("train", *flags, *way.flags, "--json", **environment)
 
@@ -190,7 +205,10 @@ def _seconds(results: Results) -> list[float]:
 def _figures(results: Results) -> str:
     scores = _scores([result["test"]["after"] for result in results])
     peak = max(result["peak"] for result in results)
-    return f"{scores} in {median_and_range(_seconds(results), ' s')} and {peak / 2**30:.1f} GiB"
+    figures = f"{scores} in {median_and_range(_seconds(results), ' s')} and {peak / 2**30:.1f} GiB"
+    if "seconds" in results[0]["plan"]:
+        figures += f", planned for {median_and_range([result['plan']['seconds'] for result in results], ' s')}"
+    return figures
 
 
 def _base_figures(results: Results) -> str:
@@ -198,7 +216,7 @@ def _base_figures(results: Results) -> str:
 
 
 def _scores(runs: Results) -> str:
-    text = mean_and_each([scores["accuracy"] for scores in runs])
+    text = mean_and_each([scores.get("accuracy", scores.get("mean_recall")) for scores in runs])
     for metric in ("macro_f1", "calibration_error"):
         if metric in runs[0]:
             text += f", {metric} {statistics.mean(scores[metric] for scores in runs):.3f}"

@@ -75,6 +75,29 @@ class Benchmark:
         again = runner.ernie_ft("train", "--model", model, "--output_dir", "again", "--seed", 1, **cache)
         yield "`train` again, from the cache", f"{again['seconds']:.0f} s", f"the first run {training['seconds']:.0f} s"
 
+    def predict(self) -> Iterator[Row]:
+        """The whole command, for one photo and a model that the same version has trained."""
+        runners = {_OURS: self._runner}
+        if self._options.other_version:
+            runners["other version"] = replace(self._runner, checkout=self._options.other_version)
+        photo = photos_in(self._photos)[0]
+        peaks = {}
+
+        def seconds(name: str, model: Path) -> float:
+            result = runners[name].ernie_ft("predict", photo, "--model", model)
+            peaks[name] = result["peak"] / 2**30
+            return result["seconds"]
+
+        contenders: dict[str, Contender] = {}
+        for name, runner in runners.items():
+            model = Path(tempfile.mkdtemp(dir=runner.scratch), "model")
+            flags = ["--data_root", self._few_photos(runner), "--output_dir", model, "--max_steps", 1]
+            runner.ernie_ft("train", "--model", self._options.base, *flags, "--align", "false")
+            contenders[name] = partial(seconds, name, model)
+        work, ours, others = self._runner.compare("`predict` of one photo", contenders, " s")
+        yield work, ours, others
+        yield "Its peak memory", f"{peaks.pop(_OURS):.2f} GiB", ", ".join(f"{peak:.2f} GiB" for peak in peaks.values())
+
     def camera(self) -> Iterator[Row]:
         """Converting and loading large photos."""
         runner = self._runner

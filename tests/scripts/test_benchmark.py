@@ -15,14 +15,14 @@ from pathlib import Path
 import pytest
 
 import released_layout
-from support import ROOT, posix_only
+from support import ROOT, posix_only, write_text
 
 pytestmark = [pytest.mark.any_stack, posix_only]
 TOY_SIZES = ["--rounds", 1, "--activations", "quick_gelu", "--batch", 4, "--counts", 32, 48, "--shots", 2]
-TOY_SIZES += ["--camera-photos", 32, "--camera-size", 800, 600]
+TOY_SIZES += ["--camera-photos", 32, "--camera-size", 800, 600, "--limits", "1h"]
 NUMBER = r"\d[\d.,]*(?:e[+-]\d+)?"
 SCORES = "N, macro_fN N, calibration_error N"
-RUN = f"{SCORES} in N s and N GiB"
+RUN = f"{SCORES} in N s and N GiB, planned for N s"
 # With each number as N.
 ROWS = {
     "train": ["Training step, batch N, quick-GELU | N images/s | stock Paddle N: N×"],
@@ -34,6 +34,7 @@ ROWS = {
         "Time to N | N s for N | five epochs, extrapolated, N s (N×)",
         "`train` again, from the cache | N s | the first run N s",
     ],
+    "predict": ["`predict` of one photo | N s | ", "Its peak memory | N GiB | "],
     "camera": [
         "Convert, N-megapixel JPEGs of N MB | N images/s | Pillow N: N×",
         "Loader, the same photos | N images a CPU-second | upstream's N: N×",
@@ -50,6 +51,11 @@ ROWS = {
         f"`--tune full` | {RUN} | base model {SCORES}",
     ],
     "lora": [f"`--tune lora` | {RUN} | base model {SCORES}"],
+    "time_limit": [
+        f"`--time_limit Nh` | {RUN} | validation N; tune full, image_blocks N, text_blocks N, augment none, "
+        "patch_dropout N, max_steps N"
+    ],
+    "titles": ["No flags, titles | N in N s and N GiB, planned for N s | base model N"],
     "few_shot": ["N photos a class, aligned stand-in | N | base model N; logistic regression N"],
     "new_labels": [
         "New labels, alone | N | base model N",
@@ -114,7 +120,10 @@ def exit_status_of(module):
 def benchmark(script, one_process, groceries, base):
     def run(*flags, model=base):
         models = ["--base", model, "--small", model, "--aligned", model]
-        return script("benchmark", *models, "--groceries", groceries, *TOY_SIZES, *flags)
+        photos = sorted(groceries.glob("*/*/*"))
+        rows = [f"{photo},{photo.parent.name} {photo.stem},{photo.parts[-3]}" for photo in photos]
+        titles = write_text("titles.csv", "\n".join(["image,caption,split", *rows]))
+        return script("benchmark", *models, "--groceries", groceries, "--titles", titles, *TOY_SIZES, *flags)
 
     return run
 
