@@ -135,3 +135,31 @@ def test_a_resolved_recipe_repeats_its_run():
     first = json.loads(Path(FORMATS, "run-v1", "results.json").read_bytes())["history"]
     again = train(config="recipe.resolved.yaml")["history"]
     assert [entry["loss"] for entry in again] == pytest.approx([entry["loss"] for entry in first], abs=1e-3)
+
+
+def test_dataset_version_3():
+    classes = open_split("train", FORMATS / "data-set-v3")
+    assert (len(classes), len(set(classes.groups)), classes.fit) == (26, 26, "auto")
+    assert inspect(FORMATS / "data-set-v3-tags")["task"] == "tags"
+    assert set(map(frozenset, open_split("train", FORMATS / "data-set-v3-tags").tags)) == set(
+        map(frozenset, ["红", "蓝", "红蓝"])
+    )
+
+
+@pytest.mark.parametrize("name", ["update-v2", "export-v3-onnx"])
+def test_an_update_with_head_version_1_and_trust_version_2(name):
+    (answer,) = load(FORMATS / name).predict(INPUTS / "images" / "exif6.png")["predictions"]
+    assert [entry["label"] for entry in answer["top"]] == ["蓝", "绿", "红"]
+    assert answer["top"][0]["score"] == pytest.approx(0.597524, abs=1e-4)
+    assert answer["familiarity"] == pytest.approx(-75.73, abs=0.1)
+
+
+def test_that_update_is_updated_in_place():
+    shutil.copytree(FORMATS / "update-v2", "updated")
+    assert command("update", "--model", "updated", "--remove", "绿")["classes"] == ["红", "蓝"]
+
+
+@pytest.mark.parametrize("name", ["published-v2-tags", "export-v3-tags"])
+def test_a_head_of_tags(name):
+    (answer,) = load(FORMATS / name).predict(INPUTS / "images" / "exif6.png")["predictions"]
+    assert [(tag["label"], tag["score"]) for tag in answer["tags"]] == [("蓝", pytest.approx(0.901919, abs=1e-4))]
