@@ -188,7 +188,7 @@ def _calibrate_again(
     head = replace(head, vectors=mixed.embed_classes(classes)) if head and not images_differ else None
     if splits and images_differ:
         sample = splits[0].select(sample_for_statistics(splits[0]))
-        train = with_crops(encode(sample, np.zeros(len(sample), bool)), mixed, observer, of_all=False)
+        train = with_crops(encode(sample, np.zeros(len(sample), bool)), mixed, observer, frames=0)
         evidence = Evidence.of(classes, train, valid)
         profile = evidence.profile()
         if len(classes) >= 2:

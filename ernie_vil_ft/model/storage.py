@@ -287,7 +287,9 @@ def resized(encoder: PaddleEncoder, side: int) -> PaddleEncoder:
     weights = {name: np.array(parameter) for name, parameter in encoder.network.parameters().items()}
     class_token, patches = np.split(weights[_IMAGE_POSITIONS], [1])
     planes = [Image.fromarray(plane) for plane in np.ascontiguousarray(patches.T).reshape(-1, old_grid, old_grid)]
-    patches = np.stack([np.ravel(plane.resize((grid, grid), Image.Resampling.BICUBIC)) for plane in planes], axis=1)
+    patches = np.stack(
+        [np.array(plane.resize((grid, grid), Image.Resampling.BICUBIC)).ravel() for plane in planes], axis=1
+    )
     weights[_IMAGE_POSITIONS] = np.concatenate([class_token, patches])
     network = _empty_network(config)
     network.take_weights(weights)

@@ -46,7 +46,7 @@ def measure_rates(plan: Plan) -> Rates:
             optimizer.step()
             weights[-1].numpy()
 
-        encoding = _seconds_of(lambda: encoder.embed_media(clips))
+        encoding = _seconds_of(lambda: encoder.embed_media(map(list, clips)))
         training = _seconds_of(step)
         updating = _seconds_of(update)
     # A CPU's processes share what this one has to itself.

@@ -216,7 +216,8 @@ def _base_figures(results: Results) -> str:
 
 
 def _scores(runs: Results) -> str:
-    text = mean_and_each([scores.get("accuracy", scores.get("mean_recall")) for scores in runs])
+    main_metric = "accuracy" if "accuracy" in runs[0] else "mean_recall"
+    text = mean_and_each([scores[main_metric] for scores in runs])
     for metric in ("macro_f1", "calibration_error"):
         if metric in runs[0]:
             text += f", {metric} {statistics.mean(scores[metric] for scores in runs):.3f}"
