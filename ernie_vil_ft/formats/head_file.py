@@ -75,9 +75,11 @@ class Head:
 class TagHead:
     """A tag's logit sums its `weights` on the RBF kernel to the `anchors`, its `vectors` on the image, and its bias.
 
-    The tag applies where the sigmoid of that reaches its threshold. The anchors are random, and no photos.
+    The tag applies where the sigmoid of that reaches its threshold. The anchors are random, and no photos. They are
+    compared with the image times `whitening`.
     """
 
+    whitening: Vectors
     anchors: Vectors
     gamma: float
     weights: NDArray[Any]
@@ -113,6 +115,7 @@ def read_head(folder: Path, classes: int, embed_dim: int) -> Head | TagHead | No
                 tags.anchors.shape[1] == embed_dim and tags.weights.shape == (classes, len(tags.anchors)), "anchors"
             )
             require(tags.vectors.shape == (classes, embed_dim) and tags.gamma > 0, "tags")
+            require(tags.whitening.shape == (embed_dim, embed_dim), "whitening")
             require(tags.biases.shape == tags.thresholds.shape == (classes,), "thresholds")
             return tags
         in_use = part_of(arrays, "classes", _InUse)

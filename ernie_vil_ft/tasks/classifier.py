@@ -127,7 +127,7 @@ class Tagger(Classifier):
         logits = images @ head.vectors.T + head.biases
         for start in range(0, len(images), 4096):
             rows = slice(start, start + 4096)
-            logits[rows] += kernel(images[rows], head.anchors, head.gamma) @ head.weights.T
+            logits[rows] += kernel(images[rows] @ head.whitening, head.anchors, head.gamma) @ head.weights.T
         return logits.astype(np.float32)
 
     def probabilities(self, logits: Floats) -> Floats:

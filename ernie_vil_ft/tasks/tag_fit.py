@@ -1,7 +1,7 @@
 """Fits a head of tags to image vectors, and judges it on groups of photos that it has not seen.
 
-1. Describe each image by its RBF kernel to some anchors (Nyström's method). They are drawn from a Gaussian that is
-   fitted to the images, so that the head holds no photo's vector.
+1. Whiten the images halfway, and describe each by its RBF kernel to some anchors (Nyström's method). They are drawn
+   from a Gaussian that is fitted to the images, so that the head holds no photo's vector.
 2. Regress the tags on that by ridge regression, in closed form, and cross-validate it over groups.
 3. On the held-out scores, fit each tag's probability by Platt scaling, with the cosine to the tag's text beside them.
    A rare tag borrows from the others.
@@ -11,7 +11,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,14 +22,15 @@ from ernie_vil_ft.core.vectors import Vectors, row_chunks
 from ernie_vil_ft.formats.head_file import TagHead
 from ernie_vil_ft.tasks.classifier import kernel, sigmoid
 from ernie_vil_ft.tasks.discriminant import Matrix
-from ernie_vil_ft.tasks.tags import Marks
+from ernie_vil_ft.tasks.tags import Marks, precision_at_each
 
 _FOLDS = 10
 # As many anchors as the vectors are wide give a linear head, and these give its curvature.
 _EXTRA_ANCHORS = 640
-_ANCHOR_SPREAD = 0.5
 # For images whose variance is 1 in all.
 _GAMMA = 0.3
+# In units of the mean variance.
+_WHITENING_FLOOR = 0.1
 _MIN_EIGENVALUE = 1e-6
 _RIDGES = (0.03, 0.1, 0.3, 1, 3)
 # It bounds the memory for held-out scores, and the time that calibrating takes.
@@ -65,8 +66,10 @@ class TagFit:
 def fit_tags(images: TaggedVectors, texts: Vectors | None = None) -> TagFit:
     """Fit and calibrate. `texts` are the tags' text vectors, unless those were trained on the rows that test."""
     tag_count = images.truth.shape[1]
-    anchors, gamma = _draw_anchors(images.vectors[images.trains])
-    features, projection, center = _features(images, anchors, gamma)
+    whitening = _half_whitening(images.vectors[images.trains])
+    whitened = replace(images, vectors=images.vectors @ whitening)
+    anchors, gamma = _draw_anchors(whitened.vectors[images.trains])
+    features, projection, center = _features(whitened, anchors, gamma)
     shares = (images.truth[images.trains].sum(axis=0) + 0.5) / (images.trains.sum() + 1)
     rows = np.array(evenly_spaced(np.flatnonzero(images.tests).tolist(), _MAX_SCORES // tag_count))
     weights, scores = _cross_validated_ridge(features, (images.truth - shares).astype(np.float32), images, rows)
@@ -87,6 +90,7 @@ def fit_tags(images: TaggedVectors, texts: Vectors | None = None) -> TagFit:
     weights = weights * platt[:, 0] / score_spreads
     text_weights = platt[:, 1] / cosine_spreads
     head = TagHead(
+        whitening=whitening,
         anchors=anchors,
         gamma=gamma,
         weights=(projection @ weights).T,
@@ -95,6 +99,14 @@ def fit_tags(images: TaggedVectors, texts: Vectors | None = None) -> TagFit:
         thresholds=_thresholds(logits, images.truth[rows]),
     )
     return TagFit(head, rows, logits.astype(np.float32))
+
+
+def _half_whitening(vectors: Vectors) -> Vectors:
+    """Unwhitened, a few strong directions decide every distance. Fully whitened, noise counts as much as they do."""
+    deviations = vectors - vectors.mean(axis=0)
+    variances, directions = np.linalg.eigh((deviations.T @ deviations).astype(np.float64))
+    gains = (variances / max(variances.mean(), 1e-12) + _WHITENING_FLOOR) ** -0.25
+    return ((directions * gains) @ directions.T).astype(np.float32)
 
 
 def _draw_anchors(vectors: Vectors) -> tuple[Vectors, float]:
@@ -106,7 +118,7 @@ def _draw_anchors(vectors: Vectors) -> tuple[Vectors, float]:
     variance = max(float(np.trace(covariance)), 1e-8)
     root = np.linalg.cholesky(covariance + 1e-3 * variance / width * np.eye(width))
     noise = np.random.default_rng(0).standard_normal((min(width + _EXTRA_ANCHORS, 4 * len(vectors)), width))
-    return (mean + _ANCHOR_SPREAD * noise @ root.T).astype(np.float32), _GAMMA / variance
+    return (mean + noise @ root.T).astype(np.float32), _GAMMA / variance
 
 
 def _features(images: TaggedVectors, anchors: Vectors, gamma: float) -> tuple[Vectors, Matrix, Matrix]:
@@ -151,10 +163,12 @@ def _cross_validated_ridge(
         for number, ridge in enumerate(_RIDGES):
             weights = solve(gram - fold_gram, products - fold_products, ridge)
             scores[number, in_fold] = features[rows[in_fold]] @ weights
-    # Each tag counts alike, however rare it is.
-    errors = np.square(scores - targets[rows]).mean(axis=1) / np.maximum(targets.var(axis=0), 1e-6)
-    best = int(errors.sum(axis=1).argmin())
+    best = int(np.argmax([_sum_of_average_precisions(part, images.truth[rows]) for part in scores]))
     return solve(gram, products, _RIDGES[best]), scores[best]
+
+
+def _sum_of_average_precisions(scores: Matrix, truth: Marks) -> float:
+    return sum(precision_at_each(column, is_true).mean() for column, is_true in zip(scores.T, truth.T) if is_true.any())
 
 
 def _folds(images: TaggedVectors) -> NDArray[Any]:

@@ -138,6 +138,7 @@ def _zero_shot_head(encoder: TextEncoder, tags: Sequence[ClassPrompts], anchors:
     if len(tags) > 1:
         vectors = vectors - vectors.mean(axis=0)
     return TagHead(
+        whitening=np.eye(vectors.shape[1], dtype=np.float32),
         anchors=anchors.reshape(-1, vectors.shape[1]),
         gamma=1.0,
         weights=np.zeros((len(tags), len(anchors))),

@@ -162,4 +162,5 @@ def test_that_update_is_updated_in_place():
 @pytest.mark.parametrize("name", ["published-v2-tags", "export-v3-tags"])
 def test_a_head_of_tags(name):
     (answer,) = load(FORMATS / name).predict(INPUTS / "images" / "exif6.png")["predictions"]
-    assert [(tag["label"], tag["score"]) for tag in answer["tags"]] == [("蓝", pytest.approx(0.901919, abs=1e-4))]
+    scores = {tag["label"]: tag["score"] for tag in answer["tags"]}
+    assert scores == pytest.approx({"蓝": 0.943184, "红": 0.754871}, abs=1e-4)

@@ -74,7 +74,7 @@ def test_bursts_with_random_tags_are_not_told_a_score_from_memory():
 
 
 def test_the_head_holds_no_photos_vector(tagger):
-    distances = np.linalg.norm(photos(600, 0).vectors[:, None] - tagger.head.anchors, axis=2)
+    distances = np.linalg.norm((photos(600, 0).vectors @ tagger.head.whitening)[:, None] - tagger.head.anchors, axis=2)
     assert distances.min() > 0.1
 
 
