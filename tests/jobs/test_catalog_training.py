@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ernie_vil_ft import convert, load, train
+from ernie_vil_ft import convert, load, open_index, train
 from support import make_classes, put_picture, write_text
 
 PRODUCTS = {"red": "暖", "orange": "暖", "yellow": "暖", "blue": "冷", "green": "冷", "cyan": "冷"}
@@ -35,3 +35,16 @@ def test_an_update_leaves_the_titles_their_vectors(shop, tmp_path):
     titles = list(TITLES.values())
     assert np.array_equal(load("updated").encode_texts(titles), model.encode_texts(titles))
     assert load("updated").predict(put_picture("fresh.jpg", "black"))["predictions"][0]["top"][0]["label"] == "black"
+
+
+@pytest.mark.any_stack
+def test_a_title_finds_its_product_and_a_bare_category_what_its_prompt_finds(shop):
+    load(shop[0] / "model").embed(shop[0] / "catalog.csv")
+    index = open_index("index")
+
+    def found(query, column):
+        return [match["fields"][column] for match in index.search(query, top=10)["results"]]
+
+    assert found("蓝莓", "title") == ["蓝莓"] * 10
+    assert found("冷", "category") == ["冷"] * 10
+    assert found(" 暖", "title") == found("一张暖的照片", "title")

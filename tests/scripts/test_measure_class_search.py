@@ -1,0 +1,11 @@
+import pytest
+
+from support import SAMPLE_DATA, write_text
+
+
+@pytest.mark.any_stack
+def test_names_and_prompts_are_searched_for(script, trained):
+    rows = [f"{photo},{photo.parent.name},test" for photo in SAMPLE_DATA.glob("*/*.png")]
+    table = write_text("table.csv", "\n".join(["image,label,split", *rows]))
+    by_names, by_prompts = script("measure_class_search", table, "label", "--model", trained[1]).splitlines()
+    assert " of 40, " in by_names and by_names.replace("names", "prompts") == by_prompts
