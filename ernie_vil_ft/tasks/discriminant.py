@@ -28,6 +28,8 @@ Matrix = NDArray[Any]
 # more, the trained classes would take the photos of any label that is given beside them later.
 _MAX_CLASS_PART = 0.4
 _MIN_SHRINKAGE = 0.01
+_SILENT_SHRINKAGE = 1e-4
+_SILENT_ITERATIONS = 6
 
 
 @dataclass(frozen=True)
@@ -153,12 +155,17 @@ def _constant_direction(statistics: ClassStatistics, center: Matrix) -> Matrix:
 
 
 def _silent_direction(statistics: ClassStatistics) -> Matrix:
-    """The unit vector whose product with the images is nearest to 0."""
+    """A unit vector whose product with the images is near 0.
+
+    Few images leave many such directions, and rounding would decide an eigenvector among them. Inverse iteration from
+    a fixed start gives the same one on every machine.
+    """
     mean = _mean(statistics)
-    _, directions = np.linalg.eigh(_total_covariance(statistics) + np.outer(mean, mean))
-    quietest = directions[:, 0]
-    # Either sign would do, and linear algebra libraries differ in theirs.
-    return quietest * np.sign(quietest[np.abs(quietest).argmax()])
+    moments = _shrunk(_total_covariance(statistics) + np.outer(mean, mean), _SILENT_SHRINKAGE)
+    direction = np.random.default_rng(0).standard_normal(len(mean))
+    for _ in range(_SILENT_ITERATIONS):
+        direction = l2_normalize(np.linalg.solve(moments, direction))
+    return direction
 
 
 def _with_equal_lengths(class_parts: Matrix, shared: Matrix) -> Matrix:
