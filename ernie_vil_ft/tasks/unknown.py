@@ -22,8 +22,8 @@ from ernie_vil_ft.tasks.discriminant import covariance_of, whitening_of
 _MIN_SHRINKAGE = 0.5
 # For each score: the tail of a normal distribution that is flagged, and the most of the held-out photos that may be.
 # The distance is there for unrelated photos, which lie far beyond the others.
-_NORMAL_TAILS = np.array([0.005, 0.0001])
-_MAX_FLAGGED_SHARES = (0.03, 0.0001)
+_NORMAL_TAILS = np.array([0.02, 0.0001])
+_MAX_FLAGGED_SHARES = (0.05, 0.0001)
 _MIN_SPREAD = 1e-4
 # Version 1's weight for its second score.
 _COSINE_WEIGHT = 4
