@@ -187,7 +187,8 @@ def key_paths(value, path=""):
     """Each part of a JSON value, as ".splits.train.samples: number". A null pins its key, and no type."""
     if value is None:
         return {path}
-    if isinstance(value, dict) and path.rpartition(".")[2] in FREE_KEYS:
+    # A report's translations are keyed by its warnings, whose texts hold the sizes of the splits.
+    if isinstance(value, dict) and (path.rpartition(".")[2] in FREE_KEYS or path == ".translations"):
         return {f"{path}: object"}
     if isinstance(value, dict):
         paths = {f"{path}: object"}

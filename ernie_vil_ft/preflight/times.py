@@ -52,9 +52,9 @@ class Rates:
 @cache
 def cpu_rates() -> Rates:
     """The rates that a matrix product in NumPy suggests. It takes a tenth of a second, where Paddle takes five."""
-    side = 768
+    side = 512
     matrix = np.ones((side, side), np.float32)
-    products = 2 * side**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=8))
+    products = 2 * side**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=6))
     return Rates(
         encoding=_ENCODING_EFFICIENCY * products,
         training=_TRAINING_EFFICIENCY * products,

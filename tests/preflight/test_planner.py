@@ -1,4 +1,5 @@
 import dataclasses
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.preflight.device_checks import resolve_ranks
 from ernie_vil_ft.preflight.plan_lines import plan_lines
 from ernie_vil_ft.preflight.planner import Planner
+from ernie_vil_ft.preflight.times import Rates, estimate_times
 from ernie_vil_ft.settings.train import INAPPLICABLE, TrainSettings
 from machines import H100, V100, pretend
 from support import make_classes, open_split, put_picture, refused, upstream_rows, warned, write_upstream
@@ -220,10 +222,11 @@ def test_int8_keeps_the_test_split(images):
     assert len(plan.test) == len(open_split("test"))
 
 
-@pytest.mark.parametrize(("cores", "suggests"), [(2, False), (0.05, True)])
-def test_int8_is_suggested_where_encoding_takes_minutes(data, monkeypatch, cores, suggests):
-    monkeypatch.setattr("ernie_vil_ft.preflight.plan_lines.available_cores", lambda: cores)
-    assert ("--precision int8" in plan_lines(Planner({}).plan()).get("Encoding", "")) == suggests
+@pytest.mark.parametrize(("rate", "suggests"), [(1e11, False), (1e9, True)])
+def test_int8_is_suggested_where_encoding_takes_minutes(data, rate, suggests):
+    plan = Planner({}).plan()
+    plan = replace(plan, times=estimate_times(plan, Rates(rate, rate, rate)))
+    assert ("--precision int8" in plan_lines(plan).get("Encoding", "")) == suggests
 
 
 def test_too_many_processes_are_refused(data):

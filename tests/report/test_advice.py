@@ -14,6 +14,7 @@ def tables_of(confusion):
     return score_tables({"confusion": confusion, "per_class": per_class}, {})
 
 
+LONGER = {"time_limit": "5m", "choice": {"image_blocks": 4}}
 STRONG = tables_of({"a": {"a": 100}, "b": {"b": 80, "a": 20}})
 WEAK = tables_of({"a": {"a": 7, "b": 1, "c": 2}, "b": {"a": 3}, "c": {"c": 9}})
 
@@ -32,18 +33,18 @@ def test_weak_classes_come_worst_first_with_their_commonest_mistake():
 
 
 @pytest.mark.parametrize(
-    ("verdict", "tables", "curve", "only_text", "expected"),
+    ("verdict", "tables", "curve", "longer", "expected"),
     [
-        (None, STRONG, [], True, ["hold-out"]),
-        (verdict("better"), STRONG, [], True, ["evaluate-fresh"]),
-        (verdict("better", 0.8), STRONG, SURE_HALF, True, ["min-precision", "tune-full", "evaluate-fresh"]),
-        (verdict("better", 0.8), WEAK, [], False, ["audit", "more-photos", "evaluate-fresh"]),
-        (verdict("unclear", samples=20), STRONG, [], False, ["more-images", "evaluate-fresh"]),
-        (verdict("worse"), STRONG, [], False, ["keep-base"]),
+        (None, STRONG, [], LONGER, ["hold-out"]),
+        (verdict("better"), STRONG, [], LONGER, ["evaluate-fresh"]),
+        (verdict("better", 0.8), STRONG, SURE_HALF, LONGER, ["min-precision", "last-blocks", "evaluate-fresh"]),
+        (verdict("better", 0.8), WEAK, [], None, ["audit", "more-photos", "evaluate-fresh"]),
+        (verdict("unclear", samples=20), STRONG, [], None, ["more-images", "evaluate-fresh"]),
+        (verdict("worse"), STRONG, [], None, ["keep-base"]),
     ],
 )
-def test_the_steps_after_training(verdict, tables, curve, only_text, expected):
-    assert codes(steps_after_training(verdict, tables, curve, only_text)) == expected
+def test_the_steps_after_training(verdict, tables, curve, longer, expected):
+    assert codes(steps_after_training(verdict, tables, curve, longer)) == expected
 
 
 @pytest.mark.parametrize(

@@ -256,7 +256,12 @@ def test_layer_decay_lowers_the_rate_block_by_block(stranger):
     assert settings_of("usual")["layer_decay"] < settings_of("own-rate")["layer_decay"] == 1
 
 
-def test_the_logit_scale_is_halved_after_the_fit_only_for_full_tuning(stranger):
-    for tune, share in (("full", 0.5), ("lora", 1)):
-        train(model=stranger, tune=tune, max_steps=1, learning_rate=1e-9, load_best_model_at_end=False, output_dir=tune)
-        assert encoder_of(tune).logit_scale == pytest.approx(share * encoder_of(stranger).logit_scale)
+def test_the_discriminant_is_softened_only_where_the_image_tower_is_tuned(stranger):
+    for name in ("ernie_ft.json", "trust.npz", "head.npz"):
+        Path(stranger, name).unlink()
+    scales = {}
+    for tune in ("text", "full", "lora"):
+        settings = {"max_steps": 1, "learning_rate": 1e-9, "save_steps": 1, "load_best_model_at_end": False}
+        train(model=stranger, tune=tune, output_dir=tune, **settings)
+        scales[tune] = encoder_of(f"{tune}/checkpoint-1").logit_scale
+    assert [scales["full"], scales["lora"]] == pytest.approx([scales["text"] / 4] * 2, rel=1e-3)
