@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,13 @@ def write_page(path: Path, flag: str, template: str, **values: Any) -> None:
 
 def render_page(template: str, **values: Any) -> bytes:
     """Fill one of report/templates. Returns UTF-8."""
+    templates = _templates(is_html=template.endswith(".html"))
+    return templates.get_template(template).render(language=current_language(), **values).encode("utf-8")
+
+
+@cache
+def _templates(is_html: bool) -> jinja2.Environment:
+    """Kept, since compiling the templates takes longer than filling them."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("ernie_vil_ft.report"),
         undefined=jinja2.StrictUndefined,
@@ -42,14 +50,13 @@ def render_page(template: str, **values: Any) -> bytes:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    if template.endswith(".html"):
+    if is_html:
         templates.autoescape = True
         templates.finalize = _as_html
         templates.globals["_"] = _text
     else:
         templates.finalize = _as_markdown
         templates.globals["_"] = _markdown_text
-    templates.globals["language"] = current_language()
     templates.filters.update(
         score="{:.3f}".format,
         count="{:,}".format,
@@ -62,7 +69,7 @@ def render_page(template: str, **values: Any) -> bytes:
         # For a title or an attribute, which cannot hold both languages.
         localized=localized,
     )
-    return templates.get_template(template).render(**values).encode("utf-8")
+    return templates
 
 
 def with_name(label: str, names: Mapping[str, str]) -> str:
