@@ -179,7 +179,7 @@ class Split:
     @cached_property
     def is_catalog(self) -> bool:
         """Whether most samples have a caption beside their class, and those tell more apart than the classes do."""
-        if self.is_upstream or not self.classes:
+        if self.is_upstream or not self.has_labels:
             return False
         captioned = sum(not self.prompts.issuperset(sample.captions) for sample in self.samples)
         return 2 * captioned > len(self) and len(set(self.captions) - self.prompts) > len(set(self.labels))
@@ -225,6 +225,14 @@ class Split:
         for sample in self.samples:
             own_prompts = chain.from_iterable(prompts.get(label, ()) for label in sample.all_labels)
             samples.append(sample.with_captions(tuple(own_prompts)))
+        return replace(self, samples=samples)
+
+    def without_class_prompts(self) -> Split:
+        """Leave each sample only its own captions, if it has any."""
+        samples = []
+        for sample in self.samples:
+            own = tuple(caption for caption in sample.captions if caption not in self.prompts)
+            samples.append(sample._replace(captions=own or sample.captions))
         return replace(self, samples=samples)
 
     def fingerprint(self) -> str:

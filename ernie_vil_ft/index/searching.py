@@ -152,14 +152,8 @@ class Search:
 
 
 def encode_text_queries(model: LoadedModel, texts: Sequence[str], diagnostics: Diagnostics) -> Vectors:
-    """A vector for each text. A trained class's bare name stands for its prompts, which are what the model learned."""
-    encoder = model.encoder(diagnostics, captions=texts)
-    vectors = encoder.embed_texts(texts).copy()
-    by_name = {known.name.casefold(): known for known in model.description.classes}
-    for row, text in enumerate(texts):
-        if named := by_name.get(text.strip().casefold()):
-            vectors[row] = encoder.embed_prompts([named])[0]
-    return vectors
+    """A vector for each text."""
+    return model.encoder(diagnostics, captions=texts).embed_texts(texts)
 
 
 def encode_picture_query(

@@ -240,7 +240,8 @@ class Run:
         if not plan.settings.tunes("image"):
             image_vectors = images.embed(plan.train.samples)
         return TrainingSet(
-            split=plan.train,
+            # Steps on a catalog's categories would blur the titles within each. The warm start learns those.
+            split=plan.train.without_class_prompts() if plan.train.is_catalog else plan.train,
             sampler=plan.sampler,
             encoder=self._encoder,
             image_vectors=image_vectors,

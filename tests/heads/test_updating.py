@@ -202,3 +202,10 @@ def test_more_classes_than_the_pooler_holds_do_as_well_as_their_means():
     nearest = np.square(model.encode_images(photos)[:, None] - means).sum(axis=2).argmin(axis=1)
     found = [answer["top"][0]["label"] for answer in model.predict(photos)["predictions"]]
     assert np.mean(np.array(found) == model.classes) >= np.mean(nearest == np.arange(150)) > 0.05
+
+
+@pytest.mark.any_stack
+def test_a_bare_name_has_the_vector_of_its_prompt():
+    load().update(new("week", {"yellow": 3}))
+    name, prompt, other = load("updated").encode_texts(["red", "一张red的照片", "一张blue的照片"])
+    assert name == pytest.approx(prompt, abs=1e-3) and name != pytest.approx(other, abs=1e-2)

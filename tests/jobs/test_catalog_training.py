@@ -19,7 +19,11 @@ def shop(tmp_path_factory):
             put_picture(folder / f"{colour}{number}.jpg", colour)
             rows.append(f"{colour}{number}.jpg,{TITLES[colour]},{category},{'train' if number < 9 else 'valid'}")
     convert(write_text(folder / "catalog.csv", "\n".join(rows)), folder / "data")
-    return folder, train(model="tiny", data_root=folder / "data", output_dir=folder / "model")
+    data = {"data_root": folder / "data"}
+    train(model="tiny", **data, output_dir=folder / "base", max_steps=1, learning_rate=1e-9)
+    for name in ("ernie_ft.json", "trust.npz", "head.npz"):
+        (folder / "base" / name).unlink()
+    return folder, train(model=folder / "base", **data, output_dir=folder / "model")
 
 
 def test_the_verdict_is_on_retrieval_and_both_titles_and_categories_are_learned(shop):
@@ -47,4 +51,4 @@ def test_a_title_finds_its_product_and_a_bare_category_what_its_prompt_finds(sho
 
     assert found("蓝莓", "title") == ["蓝莓"] * 10
     assert found("冷", "category") == ["冷"] * 10
-    assert found(" 暖", "title") == found("一张暖的照片", "title")
+    assert found("暖", "category") == found("一张暖的照片", "category") == ["暖"] * 10

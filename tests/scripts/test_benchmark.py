@@ -53,7 +53,7 @@ ROWS = {
     "lora": [f"`--tune lora` | {RUN} | base model {SCORES}"],
     "time_limit": [
         f"`--time_limit Nh` | {RUN} | validation N; tune full, image_blocks N, text_blocks N, augment none, "
-        "patch_dropout N, max_steps N"
+        "patch_dropout N, max_steps N, image_size N"
     ],
     "titles": ["No flags, titles | N in N s and N GiB, planned for N s | base model N"],
     "few_shot": ["N photos a class, aligned stand-in | N | base model N; logistic regression N"],

@@ -12,6 +12,7 @@ from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.core.names import Tune
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.formats.results.scores import Scores
+from ernie_vil_ft.tasks.captions import CAPTIONS
 from ernie_vil_ft.tasks.registry import primary_task
 
 Fit = Literal["none", "discriminant", "ridge"]
@@ -78,7 +79,8 @@ class Policy:
 
 def chance_adjusted_score(scores: Scores, split: Split) -> float:
     """A model's score on a split, rescaled to run from 0 for guessing to 1 for perfect."""
-    score, chance = primary_task(scores).score_and_chance(scores, split)
+    task = CAPTIONS if split.is_catalog else primary_task(scores)
+    score, chance = task.score_and_chance(scores, split)
     if chance >= 1:
         return score
     return max(0.0, (score - chance) / (1 - chance))

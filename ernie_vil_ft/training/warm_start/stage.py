@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -90,7 +91,8 @@ class WarmStartStage:
         if self.plan.train.has_tags and self.plan.settings.tunes("image"):
             self._offer_frozen_tags()
         if policy.fit == "ridge":
-            regress_pooler(encoder, *self.base_sample, self.plan.settings.seed)
+            sample, vectors = self.base_sample
+            regress_pooler(encoder, _with_bare_names(sample), vectors, self.plan.settings.seed)
         elif not self._put_in_discriminant():
             return
         if self.validator and self.plan.settings.load_best_model_at_end:
@@ -139,3 +141,18 @@ class WarmStartStage:
         if vectors is None:
             vectors = self.images.embed([train.samples[row] for row in distinct_rows])
         return sample, vectors[inverse]
+
+
+def _with_bare_names(split: Split) -> Split:
+    """Give every other sample of a class the class's name in place of its prompts, since people search by that."""
+    names = {known.label: known.name for known in split.classes}
+    turns: Counter[str] = Counter()
+    samples = []
+    for sample in split.samples:
+        turns.update(sample.all_labels)
+        if sample.label in names and turns[sample.label] % 2 == 0:
+            own = [caption for caption in sample.captions if caption not in split.prompts]
+            samples.append(sample._replace(captions=tuple(dict.fromkeys([*own, names[sample.label]]))))
+        else:
+            samples.append(sample)
+    return replace(split, samples=samples)
