@@ -83,9 +83,19 @@ def test_encode_images_skips_nothing(model):
 
 
 def test_predict_from_memory_equals_the_command_but_for_the_path(model, trained):
-    printed = command("predict", FISH, "--model", trained[1])
-    assert model.predict(FISH) == printed
-    assert model.predict([Image.open(FISH)])["predictions"] == [{**printed["predictions"][0], "path": None}]
+    # Enough for the command to start Paddle too, so that even the rounding is the same.
+    photos = sorted(FISH.parent.iterdir())[:9]
+    printed = command("predict", *photos, "--model", trained[1])
+    assert model.predict(photos) == printed
+    from_memory = model.predict([Image.open(photo) for photo in photos])["predictions"]
+    assert from_memory == [{**prediction, "path": None} for prediction in printed["predictions"]]
+
+
+def test_the_command_answers_one_photo_as_the_model_does(model, trained):
+    (printed,) = command("predict", FISH, "--model", trained[1])["predictions"]
+    (answer,) = model.predict(FISH)["predictions"]
+    assert printed["top"] == [{**entry, "score": pytest.approx(entry["score"], abs=1e-5)} for entry in answer["top"]]
+    assert printed["familiarity"] == pytest.approx(answer["familiarity"], abs=1e-3)
 
 
 def test_predict_names_a_skipped_picture_from_memory_by_its_index(model):

@@ -33,6 +33,7 @@ ernie_vil_ft.convert("images", valid_fraction=0, test_fraction=0.5)
 def test_death_at_any_step_leaves_one_whole_dataset(data, images, change):
     before = run_inspect(data, Observer())["splits"]
     make_classes(images, {"gold": 4})
+    shutil.copytree(data, "reference")  # Earlier photos keep their splits.
     after = convert(images, "reference", valid_fraction=0, test_fraction=0.5)["splits"]
     run("-c", DYING_CONVERT, change, command=[sys.executable], status=9)
     assert run_inspect(data, Observer())["splits"] == (before if change == 1 else after)
