@@ -6,8 +6,8 @@ import pytest
 from ernie_vil_ft import convert, load, open_index, train
 from support import make_classes, put_picture, write_text
 
-PRODUCTS = {"red": "暖", "orange": "暖", "yellow": "暖", "blue": "冷", "green": "冷", "cyan": "冷"}
-TITLES = dict(zip(PRODUCTS, ["红苹果", "橙子", "黄香蕉", "蓝莓", "绿梨", "青瓜"]))
+PRODUCTS = {"red": "暖", "magenta": "暖", "yellow": "暖", "blue": "冷", "green": "冷", "cyan": "冷"}
+TITLES = dict(zip(PRODUCTS, ["红苹果", "火龙果", "黄香蕉", "蓝莓", "绿梨", "青瓜"]))
 
 
 @pytest.fixture(scope="module")
@@ -15,9 +15,9 @@ def shop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("catalog")
     rows = ["image,title,category,split"]
     for colour, category in PRODUCTS.items():
-        for number in range(12):
-            put_picture(folder / f"{colour}{number}.jpg", colour)
-            rows.append(f"{colour}{number}.jpg,{TITLES[colour]},{category},{'train' if number < 9 else 'valid'}")
+        for number in range(18):
+            put_picture(folder / "photos" / colour / f"{number}.jpg", colour)
+            rows.append(f"photos/{colour}/{number}.jpg,{TITLES[colour]},{category},{('train', 'valid')[number > 11]}")
     convert(write_text(folder / "catalog.csv", "\n".join(rows)), folder / "data")
     data = {"data_root": folder / "data"}
     train(model="tiny", **data, output_dir=folder / "base", max_steps=1, learning_rate=1e-9)

@@ -21,6 +21,7 @@ from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.model.dual_encoder import Affine
 from ernie_vil_ft.model.encoder import PaddleEncoder
 from ernie_vil_ft.tasks.captions import retrieval_scores
+from ernie_vil_ft.tasks.tags import precision_at_each
 
 # Penalties are in units of the mean variance.
 _TEXT_PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)
@@ -42,6 +43,8 @@ class _Pairs:
     states: Vectors
     images: Vectors
     captions_of: list[list[int]]
+    # Whether a text stands for many images, as a class's does. Recall then soon reaches 1, and tells no more.
+    texts_repeat: bool
 
 
 def regress_pooler(encoder: PaddleEncoder, split: Split, images: Vectors, seed: int) -> None:
@@ -52,7 +55,7 @@ def regress_pooler(encoder: PaddleEncoder, split: Split, images: Vectors, seed: 
     images = images[captioned]
     index_of = {caption: index for index, caption in enumerate(split.captions)}
     captions_of = [sorted(map(index_of.__getitem__, captions)) for captions in split.true_captions]
-    pairs = _Pairs(encoder.text_states(split.captions), images, captions_of)
+    pairs = _Pairs(encoder.text_states(split.captions), images, captions_of, split.captions_repeat)
 
     recalls = _held_out_recalls(pairs, old, _folds(split, seed))
     penalty_index, share_index = divmod(int(recalls.argmax()), len(_NEW_SHARES))
@@ -108,10 +111,16 @@ def _penalized(moments: NDArray[Any], penalty: float) -> NDArray[Any]:
 
 
 def _recall(pooler: Affine, pairs: _Pairs, rows: NDArray[Any]) -> float:
-    """The mean recall among the images of `rows` and their captions."""
+    """The mean recall among the images of `rows` and their captions, plus mean average precision if those repeat."""
     captions = np.unique(np.concatenate([pairs.captions_of[row] for row in rows]))
     pooler = pooler.astype(np.float32)
     texts = l2_normalize(np.tanh(pairs.states[captions] @ pooler[:-1] + pooler[-1]))
     answers = [np.searchsorted(captions, pairs.captions_of[row]).tolist() for row in rows]
     scores, _ = retrieval_scores(pairs.images[rows], texts, answers)
-    return float(scores["mean_recall"])
+    if not pairs.texts_repeat:
+        return float(scores["mean_recall"])
+    is_match = np.zeros((len(captions), len(rows)), bool)
+    for row, answer in enumerate(answers):
+        is_match[answer, row] = True
+    precisions = map(precision_at_each, texts @ pairs.images[rows].T, is_match)
+    return float(scores["mean_recall"] + np.mean([each.mean() for each in precisions]))
