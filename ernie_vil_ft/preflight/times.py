@@ -25,8 +25,8 @@ _DECODING_A_BYTE = 1.5e-8
 _MOVING_A_BYTE = 3e-9
 _FITTING_A_SQUARED_WIDTH = 1.5e-5
 # The shares of a plain matrix product's rate that the towers reach on that machine.
-_ENCODING_EFFICIENCY = 0.7
-_TRAINING_EFFICIENCY = 0.45
+_ENCODING_EFFICIENCY = 0.85
+_TRAINING_EFFICIENCY = 0.8
 _OPERATIONS_A_WEIGHT_UPDATE = 1000
 _INT8_SHARE = 0.4
 # On a CPU the last block makes keys and values of every token, and all else of the class token alone.
