@@ -103,6 +103,8 @@ class Evidence:
     crossed: HeldOut
     held_out: HeldOut
     is_honest: bool
+    # Whether the weights know all the training photos.
+    is_tuned: bool
 
     @classmethod
     def of(cls, classes: Sequence[ClassPrompts], train: Encoded, valid: Encoded | None) -> Evidence:
@@ -123,11 +125,20 @@ class Evidence:
         if not is_honest:
             crossed = held_out = cross_validate(replace(images, may_test=is_photo), class_count)
         photos = np.bincount(images.labels[is_photo], minlength=class_count)
-        return cls(statistics, photos, replace(crossed, rows=rows[crossed.rows]), held_out, is_honest)
+        return cls(
+            statistics,
+            photos,
+            replace(crossed, rows=rows[crossed.rows]),
+            held_out,
+            is_honest,
+            not train.is_unseen.any(),
+        )
 
     def profile(self) -> ClassProfile | None:
         """What tells unknown photos, if there are enough photos to set its thresholds."""
-        return self.held_out.profile(self.statistics) if len(self.held_out) >= _MIN_HELD_OUT_GROUPS else None
+        if len(self.held_out) < _MIN_HELD_OUT_GROUPS:
+            return None
+        return self.held_out.profile(self.statistics, self.is_tuned)
 
 
 def sample_for_statistics(split: Split, limit: int | None = _MAX_PHOTOS_TO_ENCODE) -> list[int]:

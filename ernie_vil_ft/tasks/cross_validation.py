@@ -63,9 +63,9 @@ class HeldOut:
         """The logits of a mixture."""
         return prior_weight * (self.images.vectors @ priors.T) + weight * self.logits
 
-    def profile(self, statistics: ClassStatistics) -> ClassProfile:
+    def profile(self, statistics: ClassStatistics, is_tuned: bool = False) -> ClassProfile:
         """The profile of `statistics`, with thresholds from these images."""
-        return with_thresholds(profile_of(statistics), self.profile_scores, self.images.groups)
+        return with_thresholds(profile_of(statistics), self.profile_scores, self.images.groups, is_tuned)
 
 
 class HeldOutHead(Classifier):

@@ -20,9 +20,12 @@ from ernie_vil_ft.tasks.discriminant import covariance_of, whitening_of
 
 # New photos also vary in ways that the training photos did not, so no direction may count as quite still.
 _MIN_SHRINKAGE = 0.5
-# For each score: the tail of a normal distribution that is flagged, and the most of the held-out photos that may be.
+# For each score, the tail of a normal distribution that is flagged.
 # The distance is there for unrelated photos, which lie far beyond the others.
-_NORMAL_TAILS = np.array([0.02, 0.0001])
+_NORMAL_TAILS = np.array([0.005, 0.0001])
+# A tower that was tuned on the photos draws every picture towards some class, so unknown ones lie nearer.
+_NORMAL_TAILS_IF_TUNED = np.array([0.02, 0.0001])
+# Of the held-out photos, whatever their distribution.
 _MAX_FLAGGED_SHARES = (0.05, 0.0001)
 _MIN_SPREAD = 1e-4
 # Version 1's weight for its second score.
@@ -43,7 +46,9 @@ def profile_of(statistics: ClassStatistics) -> ClassProfile:
     )
 
 
-def with_thresholds(profile: ClassProfile, scores: NDArray[Any], groups: NDArray[Any]) -> ClassProfile:
+def with_thresholds(
+    profile: ClassProfile, scores: NDArray[Any], groups: NDArray[Any], is_tuned: bool = False
+) -> ClassProfile:
     """Set the thresholds from the `profile_scores` of held-out photos.
 
     Each is a normal bound, or lower where that would flag too many. Few groups widen the bound as they widen
@@ -54,7 +59,8 @@ def with_thresholds(profile: ClassProfile, scores: NDArray[Any], groups: NDArray
     count = max(2, len(np.unique(groups)))
     spreads = np.maximum(scores.std(axis=0), _MIN_SPREAD)
     widening = np.sqrt(1 + 1 / count) * stdtrit(count - 1, 0.95) / ndtri(0.95)
-    bounds = scores.mean(axis=0) + ndtri(_NORMAL_TAILS) * widening * spreads
+    tails = _NORMAL_TAILS_IF_TUNED if is_tuned else _NORMAL_TAILS
+    bounds = scores.mean(axis=0) + ndtri(tails) * widening * spreads
     quantiles = [np.quantile(column, share) for column, share in zip(scores.T, _MAX_FLAGGED_SHARES)]
     thresholds = np.minimum(bounds, quantiles)
     if len(profile.offsets) < 2:
