@@ -159,10 +159,15 @@ def _cross_validated_ridge(
     scores = np.zeros((len(_RIDGES), len(rows), targets.shape[1]))
     for fold in np.unique(folds[rows]):
         fold_gram, fold_products = moments(fold)
+        # Centered on all the photos, the other folds' sums would tell the tags of this one.
+        others = (images.trains & (folds != fold))[:, None]
+        count = max(1, others.sum())
+        center = features.sum(axis=0, where=others, dtype=np.float64) / count
+        own_gram = gram - fold_gram - count * np.outer(center, center)
+        own_products = products - fold_products - np.outer(center, targets.sum(axis=0, where=others))
         in_fold = folds[rows] == fold
         for number, ridge in enumerate(_RIDGES):
-            weights = solve(gram - fold_gram, products - fold_products, ridge)
-            scores[number, in_fold] = features[rows[in_fold]] @ weights
+            scores[number, in_fold] = (features[rows[in_fold]] - center) @ solve(own_gram, own_products, ridge)
     best = int(np.argmax([_sum_of_average_precisions(part, images.truth[rows]) for part in scores]))
     return solve(gram, products, _RIDGES[best]), scores[best]
 

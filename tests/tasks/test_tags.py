@@ -62,15 +62,20 @@ def test_the_head_gives_the_logits_of_photos_that_only_test():
     assert tagger_with(fit.head, CLASSES).logits(images.vectors[fit.rows]) == pytest.approx(fit.logits, abs=1e-3)
 
 
-def test_bursts_with_random_tags_are_not_told_a_score_from_memory():
-    random = np.random.default_rng(0)
+def bursts_with_random_tags(seed):
+    random = np.random.default_rng(seed)
     groups = np.repeat(np.arange(40), 5)
     vectors = random.standard_normal((40, 64))[groups] + 0.05 * random.standard_normal((200, 64))
     truth = (random.random((40, 4)) < 0.4)[groups]
     every_row = np.ones(200, bool)
-    bursts = TaggedVectors(l2_normalize(vectors.astype(np.float32)), truth, groups, every_row, every_row)
-    assert average_precision_score(truth, fit_tags(bursts).logits) < 0.6
-    assert average_precision_score(truth, fit_tags(replace(bursts, groups=np.arange(200))).logits) > 0.95
+    return TaggedVectors(l2_normalize(vectors.astype(np.float32)), truth, groups, every_row, every_row)
+
+
+def test_bursts_with_random_tags_are_not_told_a_score_from_memory():
+    draws = list(map(bursts_with_random_tags, range(4)))
+    told = [average_precision_score(bursts.truth, fit_tags(bursts).logits) for bursts in draws]
+    assert np.mean(told) < 0.48  # Random scores get 0.43.
+    assert average_precision_score(draws[0].truth, fit_tags(replace(draws[0], groups=np.arange(200))).logits) > 0.95
 
 
 def test_the_head_holds_no_photos_vector(tagger):
