@@ -162,7 +162,7 @@ def _silent_direction(statistics: ClassStatistics) -> Matrix:
     """
     mean = _mean(statistics)
     moments = _shrunk(_total_covariance(statistics) + np.outer(mean, mean), _SILENT_SHRINKAGE)
-    direction = np.random.default_rng(0).standard_normal(len(mean))
+    direction: NDArray[Any] = np.random.default_rng(0).standard_normal(len(mean))
     for _ in range(_SILENT_ITERATIONS):
         direction = l2_normalize(np.linalg.solve(moments, direction))
     return direction
