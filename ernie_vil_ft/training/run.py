@@ -239,9 +239,13 @@ class Run:
         image_vectors = None
         if not plan.settings.tunes("image"):
             image_vectors = images.embed(plan.train.samples)
+        split = plan.train
+        # Steps on a catalog's categories would blur the titles within each, so the warm start learns those.
+        # A random text tower changes too much to keep them.
+        if split.is_catalog and not plan.model.is_tiny:
+            split = split.without_class_prompts()
         return TrainingSet(
-            # Steps on a catalog's categories would blur the titles within each. The warm start learns those.
-            split=plan.train.without_class_prompts() if plan.train.is_catalog else plan.train,
+            split=split,
             sampler=plan.sampler,
             encoder=self._encoder,
             image_vectors=image_vectors,
