@@ -55,6 +55,11 @@ def as_hex(text: str) -> str:
     return text.encode("utf-8", "backslashreplace").hex()
 
 
+def from_hex(stored: str) -> str:
+    """The reverse of `as_hex`."""
+    return bytes.fromhex(stored).decode("utf-8")
+
+
 def counted_columns(
     earlier: Mapping[str, Mapping[str, int]], removed: Sequence[Entry], added: Sequence[Entry]
 ) -> dict[str, dict[str, int]]:

@@ -189,6 +189,11 @@ class IndexTable:
             for batch in self._scan(["row", "embedding"], self.conditions_for(among)).to_batches(4 * ROWS_A_CHUNK):
                 yield batch["row"].to_numpy(), self._vectors_in(pa.Table.from_batches([batch]))
 
+    def column(self, name: str, conditions: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """One of the table's columns beside `_rowid`, a chunk at a time."""
+        with _reading(self.path):
+            yield from self._scan([name], conditions).with_row_id(True).to_batches(8 * ROWS_A_CHUNK)
+
     def _scan(self, columns: list[str], conditions: Sequence[str]) -> Any:
         query = self._table.search().select(columns).limit(None)
         if conditions:

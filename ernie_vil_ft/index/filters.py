@@ -3,16 +3,39 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from ernie_vil_ft.core.errors import input_error
+from ernie_vil_ft.core.errors import Diagnostics, input_error
 from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.formats.index_cells import as_hex, cell_number, number_column, text_column
 
 # How many cells of each kind, by column.
 Columns = Mapping[str, Mapping[str, int]]
+MAX_FILTERS = 64
 _COMPARISON = r"\s*(<=|>=|!=|==|=|<|>)(?![<>=])(.*)"
+
+
+def conditions_of(where: Sequence[str], group_by: str | None, columns: Columns) -> list[str]:
+    """The conditions for some filters. Raises one InputError for all their faults, and those of `group_by`."""
+    if len(where) > MAX_FILTERS:
+        raise input_error(
+            "too-many-filters",
+            "There are {count:,} filters, and the limit is {limit}.",
+            fix="pass fewer.",
+            count=len(where),
+            limit=MAX_FILTERS,
+        )
+    diagnostics = Diagnostics()
+    conditions = []
+    for written in where:
+        with diagnostics.collecting():
+            conditions.append(condition_of(written, columns))
+    with diagnostics.collecting():
+        if group_by is not None:
+            _require_column(group_by, columns)
+    diagnostics.raise_problems()
+    return conditions
 
 
 def condition_of(written: str, columns: Columns) -> str:
@@ -57,7 +80,7 @@ def is_one_of(name: str, texts: Iterable[str]) -> str:
     return f"{text_column(name)} IN ({listed})"
 
 
-def require_column(name: str, columns: Columns) -> None:
+def _require_column(name: str, columns: Columns) -> None:
     """Raise InputError unless the rows that are searched have this column."""
     if name in columns:
         return
@@ -78,5 +101,5 @@ def _parts_of(written: str, columns: Columns) -> tuple[str, str, str]:
             fix="write it as in price<=10, with one of = != < <= > >=. In a shell, put it in quotes.",
             filter=shortened(written),
         )
-    require_column(found[1], columns)
+    _require_column(found[1], columns)
     return found[1], found[2], found[3].strip()

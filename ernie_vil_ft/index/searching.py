@@ -14,7 +14,7 @@ from ernie_vil_ft.formats.index_cells import cell_text, text_column
 from ernie_vil_ft.formats.index_file import Among
 from ernie_vil_ft.formats.index_table import Hit, IndexTable, rows_condition
 from ernie_vil_ft.formats.results.index import Match
-from ernie_vil_ft.index.filters import condition_of, is_one_of, require_column
+from ernie_vil_ft.index.filters import conditions_of, is_one_of
 from ernie_vil_ft.index.no_match import has_words, is_no_match
 from ernie_vil_ft.index.reader import code_columns, describe_entry, shown_path
 from ernie_vil_ft.inference.model import LoadedModel
@@ -51,14 +51,7 @@ class Search:
         self._conditions = index.conditions_for(self._among)
         # How many partitions to search was measured among all the pictures, or all the rows.
         self._is_narrowed = bool(where) or (self._among == "texts" and bool(self._conditions))
-        diagnostics = Diagnostics()
-        for written in where:
-            with diagnostics.collecting():
-                self._conditions.append(condition_of(written, self._columns))
-        with diagnostics.collecting():
-            if group_by is not None:
-                require_column(group_by, self._columns)
-        diagnostics.raise_problems()
+        self._conditions += conditions_of(where, group_by, self._columns)
 
     def find(self, query: Vectors, kind: Literal["text", "picture"], text: str = "") -> tuple[list[Hit], bool | None]:
         """The best rows, and whether none of them matches. A `text` that is a product's code finds it first."""

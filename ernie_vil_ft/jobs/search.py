@@ -29,8 +29,6 @@ from ernie_vil_ft.jobs.encode import list_texts
 from ernie_vil_ft.media.kinds import IMAGE_SUFFIXES, VIDEO_SUFFIXES, kind_of
 from ernie_vil_ft.report.pages import write_page
 
-MAX_FILTERS = 64
-
 
 @dataclass(frozen=True)
 class SearchOptions:
@@ -256,14 +254,6 @@ def _check_options(options: SearchOptions, diagnostics: Diagnostics) -> None:
             "filter-of-wrong-type",
             "A filter or the column to group by is not a text.",
             fix='pass them as in where=["price<=10"], group_by="sku".',
-        )
-    if len(options.where) > MAX_FILTERS:
-        diagnostics.error(
-            "too-many-filters",
-            "There are {count:,} filters, and the limit is {limit}.",
-            fix="pass fewer.",
-            count=len(options.where),
-            limit=MAX_FILTERS,
         )
     if options.among not in (None, *get_args(Among)):
         diagnostics.error(

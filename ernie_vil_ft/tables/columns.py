@@ -35,6 +35,13 @@ _LAST_RESORTS = {
     "caption": "comment raw txt",
     "label": "choice choices tags tag breed species diagnosis target classid labelid categoryid finelabel cls",
 }
+# What a shop shows of a product.
+_PRODUCT_NAMES = (
+    "title name productname producttitle productdisplayname itemname goodsname "
+    "商品名称 商品名 商品标题 产品名称 品名 名称 标题 商品 商品名稱 名稱 標題"
+)
+_PRICES = "price saleprice sellingprice retailprice unitprice 售价 现价 价格 销售价 零售价 商品价格 单价 售價 價格"
+_UNIT_IN_BRACKETS = re.compile(r"\s*[(（].*[)）]\s*$")
 _NUMBERED_CAPTION = re.compile(r"(caption|text|sentence|description|描述|文本)\d+")
 _SPLIT_FLAG = re.compile(r"is(train|training|valid|val|validation|test)(?:img|image|set)?")
 # The columns that flags name, by role.
@@ -95,6 +102,18 @@ def label_columns(names: Sequence[str], chosen: Chosen) -> list[str]:
 def caption_columns(names: Sequence[str]) -> list[str]:
     """The best column of captions, and any that are numbered: caption1, caption2."""
     return _candidates(names, "caption", {})[:1] + _numbered_captions(names)
+
+
+def product_name_column(names: Sequence[str]) -> str | None:
+    """The column that says what a product is called."""
+    return next(iter(_named(names, _PRODUCT_NAMES, {}) + caption_columns(names)), None)
+
+
+def price_column(names: Sequence[str]) -> str | None:
+    """The column of what a customer pays, such as price or 价格（元）."""
+    by_bare_name = {_UNIT_IN_BRACKETS.sub("", name): name for name in names}
+    found = _named(list(by_bare_name), _PRICES, {})
+    return by_bare_name[found[0]] if found else None
 
 
 def text_id_columns(names: Sequence[str]) -> list[str]:

@@ -13,6 +13,7 @@ from ernie_vil_ft.core.messages import Message, message
 from ernie_vil_ft.formats.index_file import Among, Entry
 from ernie_vil_ft.formats.index_table import IndexTable
 from ernie_vil_ft.formats.results.index import IndexEntry, SearchResult
+from ernie_vil_ft.index.browsing import CatalogOutline, browse, outline_of
 from ernie_vil_ft.index.previews import Previews
 from ernie_vil_ft.index.reader import describe_entry, find_row
 from ernie_vil_ft.jobs.search import Query, SearchOptions, search_once
@@ -29,7 +30,7 @@ _ABOUT_GROUP_BY = "A catalog's column, of whose values each gives one result."
 
 
 class EntriesResponse(TypedDict):
-    """Some rows of the index, and how many of their kind there are."""
+    """Some rows of the index, and how many there are to list."""
 
     entries: list[IndexEntry]
     total: int
@@ -99,13 +100,20 @@ def entry_routes(service: Service, previews: Mapping[ThumbnailSize, Previews]) -
         among: Among = "images",
         start: Annotated[int, Parameter(ge=0)] = 0,
         count: Annotated[int, Parameter(ge=1)] = 60,
+        where: Annotated[list[str], Parameter(description=_ABOUT_WHERE)] = [],  # noqa: B006
+        group_by: Annotated[Optional[str], Parameter(description=_ABOUT_GROUP_BY)] = None,
     ) -> JsonResponse:
         """Some of the index's images and videos, or of its texts, in their stored order."""
         require_small_top(count, service.limits)
-        index = _index(service)
-        found = index.entries(index.conditions_for(among), count, start) if start < index.count(among) else []
+        require_short_texts(where, service.limits)
+        found, total = browse(_index(service), among, where, group_by, start, count)
         listed = [describe_entry(entry, relative=True) for entry in found]
-        return JsonResponse(EntriesResponse(entries=listed, total=index.count(among)))
+        return JsonResponse(EntriesResponse(entries=listed, total=total))
+
+    @router.get("/catalog", response_model=CatalogOutline)
+    def catalog() -> JsonResponse:
+        """Which columns name and price a product, and which are worth filtering by."""
+        return JsonResponse(outline_of(_index(service)))
 
     @router.get("/entries/{row}", response_model=IndexEntry)
     def entry(row: str) -> JsonResponse:
