@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from ernie_vil_ft.auditing.wrong_tags import MIN_TAG_SAMPLES, judged_tags
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import message, some
 from ernie_vil_ft.core.parallel import map_ahead
-from ernie_vil_ft.core.prompts import tags_as_cell, tags_in_cell
+from ernie_vil_ft.core.prompts import labels_in, tags_as_cell
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.data.dataset import verify_fully
 from ernie_vil_ft.data.split import Sample, Split
@@ -103,8 +103,6 @@ def write_review(
     names = {}
     for split in splits:
         names.update({entry.label: entry.name for entry in split.classes})
-    if tags:
-        names = _names_of_tag_sets(names, [*pictures.labels, *(suspect.suggested for suspect in suspects)])
     page = AuditPage(
         source=splits[0].source or str(splits[0].origin),
         samples=sum(map(len, splits)),
@@ -113,6 +111,7 @@ def write_review(
         names=names,
         typical=_typical_pictures(vectors, pictures, suspects),
         corrections=corrections,
+        has_tags=bool(tags),
     )
     write_audit(output, render_audit(page), issues)
     diagnostics.report_warnings(observer.warn)
@@ -129,13 +128,6 @@ def write_review(
 def _label_of(sample: Sample) -> str | None:
     """In a review, a picture's tags are one label, which another set of tags can replace."""
     return sample.label if sample.tags is None else tags_as_cell(sorted(sample.tags))
-
-
-def _names_of_tag_sets(tag_names: Mapping[str, str], cells: Sequence[str | None]) -> dict[str, str]:
-    names = {}
-    for cell in sorted({"", *filter(None, cells)}):
-        names[cell] = tags_as_cell([tag_names[tag] for tag in tags_in_cell(cell)]) or "∅"
-    return names
 
 
 def _distinct_pictures(splits: Sequence[Split]) -> _Pictures:
@@ -223,24 +215,24 @@ def _issues_of(
 
 
 def _typical_pictures(vectors: Vectors, pictures: _Pictures, suspects: Sequence[Suspect]) -> dict[str, list[str]]:
-    """Thumbnails, by label, of samples that are not suspects."""
-    labels = pictures.labels
+    """Thumbnails, by class or tag, of samples that are not suspects."""
+    has_tags = pictures.samples[0].tags is not None
     suspect_rows = {suspect.row for suspect in suspects}
-    sound_rows: defaultdict[str | None, list[int]] = defaultdict(list)
-    for row, label in enumerate(labels):
+    sound_rows: defaultdict[str, list[int]] = defaultdict(list)
+    for row, sample in enumerate(pictures.samples):
         if row not in suspect_rows:
-            sound_rows[label].append(row)
-    wanted = []
+            for label in sample.all_labels:
+                sound_rows[label].append(row)
+    wanted: list[str] = []
     for suspect in suspects:
-        wanted += [labels[suspect.row], suspect.suggested]
+        wanted += [*pictures.samples[suspect.row].all_labels, *labels_in(suspect.suggested, has_tags)]
     if suspects:
         wanted += sound_rows  # Any class can be chosen in the page.
 
     typical = {}
     for label in list(dict.fromkeys(wanted))[:_MAX_CLASSES_PICTURED]:
-        if label is not None:
-            rows = typical_rows(vectors, sound_rows[label], _TYPICAL_A_CLASS)
-            typical[label] = _thumbnails([pictures.samples[row] for row in rows], _TYPICAL_SIDE)
+        rows = typical_rows(vectors, sound_rows[label], _TYPICAL_A_CLASS)
+        typical[label] = _thumbnails([pictures.samples[row] for row in rows], _TYPICAL_SIDE)
     return typical
 
 

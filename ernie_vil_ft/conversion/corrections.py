@@ -14,7 +14,7 @@ from ernie_vil_ft.conversion.records import DataIssue, Listing
 from ernie_vil_ft.conversion.staging import Staged
 from ernie_vil_ft.core.errors import Diagnostics, InputError, input_error
 from ernie_vil_ft.core.messages import counted, message, some
-from ernie_vil_ft.core.prompts import tags_as_cell, tags_in_cell
+from ernie_vil_ft.core.prompts import labels_in, tags_as_cell, tags_in_cell
 from ernie_vil_ft.core.text import shortened
 from ernie_vil_ft.files.spreadsheet import unguarded
 from ernie_vil_ft.formats.manifest import AppliedCorrection, Skipped
@@ -69,7 +69,7 @@ def on_record(
         if correction is None:
             continue
         if correction.label is not None and not labels.issuperset(
-            _labels_in(correction.label, reading.listing.has_tags)
+            labels_in(correction.label, reading.listing.has_tags)
         ):
             raise input_error(
                 "corrected-class-gone",
@@ -110,10 +110,6 @@ def apply_corrections(
     return corrected, counts
 
 
-def _labels_in(cell: str, has_tags: bool) -> tuple[str, ...]:
-    return tags_in_cell(cell) if has_tags else (cell,)
-
-
 def _rows(path: Path, encoding: str | None, diagnostics: Diagnostics) -> list[TableRow]:
     """The rows, with their cells under plain names."""
     table = open_tables(path, {}, encoding, diagnostics)[0]
@@ -141,7 +137,7 @@ def _read_row(row: TableRow, ids: Collection[str], labels: Mapping[str, str], ha
         image_id = _as_known(cell_text(row.cells.get("imageid")), ids)
         action = cell_text(row.cells.get("action")).lower()
         cell = cell_text(row.cells.get("label"))
-        given = [_as_label(label, labels) for label in _labels_in(unguarded(cell) if has_tags else cell, has_tags)]
+        given = [_as_label(label, labels) for label in labels_in(unguarded(cell) if has_tags else cell, has_tags)]
     except BadRow as error:
         raise input_error(
             "unreadable-correction",

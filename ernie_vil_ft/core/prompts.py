@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -55,8 +56,8 @@ def name_from_label(label: str) -> str:
 
 
 def split_labels(text: str) -> list[str]:
-    """The labels of a list as a person types it, with English or Chinese commas."""
-    return text.replace("，", ",").split(",")
+    """The labels of a list as a person types it, with English or Chinese commas, or with 、."""
+    return re.split("[,，、]", text)
 
 
 def tags_as_cell(tags: Sequence[str]) -> str:
@@ -72,6 +73,13 @@ def tags_in_cell(cell: str) -> tuple[str, ...]:
         with suppress(ValueError):  # Then it is a tag that looks like a list.
             return tuple(map(str, json.loads(cell)))
     return tuple(tag.strip() for tag in cell.split(";") if tag.strip())
+
+
+def labels_in(cell: str | None, has_tags: bool) -> tuple[str, ...]:
+    """The class, or the tags, that a cell of labels stands for."""
+    if cell is None:
+        return ()
+    return tags_in_cell(cell) if has_tags else (cell,)
 
 
 def check_templates(templates: Sequence[str]) -> None:

@@ -6,21 +6,25 @@ Message that it is given, in both languages, and its style sheet shows one. Mark
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import re
 from collections.abc import Mapping
 from functools import cache
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from ernie_vil_ft.core.language import current_language, speaking, translate
+from ernie_vil_ft.core.language import Language, current_language, speaking, translate
 from ernie_vil_ft.core.messages import Message, Text, fill, localized
 from ernie_vil_ft.core.text import printable
-from ernie_vil_ft.evaluation.verdict import method_line, verdict_figures
+from ernie_vil_ft.evaluation.verdict import method_line, verdict_headline
 from ernie_vil_ft.files.outputs import writing_file
 from ernie_vil_ft.tasks.registry import METRICS
+from ernie_vil_ft.tasks.task import of_100
 
 # An underscore inside a word, and a full stop that cannot end a host name, mean nothing to Markdown.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$@!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
@@ -63,11 +67,13 @@ def _templates(is_html: bool) -> jinja2.Environment:
         percent="{:.1%}".format,
         named=with_name,
         capitalized=_capitalized,
-        metric_title=METRICS.__getitem__,
+        metric=METRICS.__getitem__,
+        of_100=of_100,
         method_line=method_line,
-        verdict_figures=verdict_figures,
-        # For a title or an attribute, which cannot hold both languages.
-        localized=localized,
+        verdict_headline=verdict_headline,
+        in_language=_in_language,
+        script_source=_script_source,
+        script_hash=_script_hash,
     )
     return templates
 
@@ -90,17 +96,28 @@ def _capitalized(title: str) -> Text:
     return Text.rendered(render)
 
 
+def _in_language(text: str | Message, language: Language) -> str:
+    """For a title or an attribute, which cannot hold both languages."""
+    with speaking(language):
+        return printable(localized(text))
+
+
+def _script_source(name: str) -> Markup:
+    return Markup((resources.files("ernie_vil_ft.report") / "templates" / name).read_text(encoding="utf-8"))
+
+
+def _script_hash(name: str) -> str:
+    """A page's policy lets only the scripts with these hashes run."""
+    return base64.b64encode(hashlib.sha256(_script_source(name).encode()).digest()).decode()
+
+
 def _text(template: str, **params: object) -> Text:
     return fill(template, params)
 
 
 def _as_html(value: Any) -> Any:
     if isinstance(value, (Text, Message)):
-        with speaking("en"):
-            english = printable(localized(value))
-        with speaking("zh"):
-            chinese = printable(localized(value))
-        return _IN_BOTH_LANGUAGES.format(english, chinese)
+        return _IN_BOTH_LANGUAGES.format(_in_language(value, "en"), _in_language(value, "zh"))
     if type(value) is str:  # Markup is a subclass, and is already safe.
         return printable(value)
     return value

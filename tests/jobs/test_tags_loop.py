@@ -9,14 +9,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from browsing import chromium
 from tagged import draw_tagged, make_tagged, tags_of
 
 import ernie_vil_ft as ft
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.server.run import ServeOptions, serving
-from support import command, command_refused, make_classes, write_text
-
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+from support import command, command_refused, make_classes, open_split, write_text
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +42,8 @@ def tag_sets(predictions):
 
 @pytest.fixture
 def browser_page():
-    sync_api = pytest.importorskip("playwright.sync_api")
-    if CHROMIUM is None:
-        pytest.skip("needs Chromium on the PATH")
-    with sync_api.sync_playwright() as playwright:
-        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        page = playwright.chromium.launch(executable_path=CHROMIUM, args=[rules, "--no-proxy-server"]).new_page()
-        yield page, sync_api.expect
+    with chromium() as browser:
+        yield browser.new_page(), pytest.importorskip("playwright.sync_api").expect
 
 
 @pytest.mark.any_stack
@@ -61,7 +55,7 @@ def test_from_a_csv_to_the_served_page(run, browser_page):
         page.locator("#photo-files").set_input_files([fresh_photos(run)[number] for number in (5, 0, 2)])
         headings = [re.compile("^(红, 蓝|蓝, 红)$"), "No tag", "绿"]
         expect(page.locator(".card h2")).to_have_text(headings, timeout=30_000)
-        expect(page.locator(".card").first.locator(".bars li")).to_have_count(2)
+        expect(page.locator(".card").first.locator(".answer > .bars li")).to_have_count(2)
         expect(page.locator("#precision-control")).to_be_hidden()
 
 
@@ -75,11 +69,17 @@ def test_the_audit_page_saves_a_correction_that_convert_applies(run, browser_pag
     assert (first["image_id"], first["label"], first["suggested"]) == ("8.png", "红", "")
     page.goto(Path("audit/audit.html").absolute().as_uri())
     expect(page.locator("#labelled .name")).to_have_text("红")
-    page.locator("#relabel").click()
+    page.wait_for_selector('#keep[aria-disabled="false"]')
+    page.keyboard.press("c")
+    page.get_by_label("绿").check()
+    page.get_by_label("蓝").check()
+    page.locator("#apply").click()
     with page.expect_download() as download:
         page.locator("#save").click()
     download.value.save_as("corrections.csv")
     assert command("convert", source, "--corrections", "corrections.csv")["corrected"]["relabelled"] == 1
+    samples = [sample for name in ("train", "valid") for sample in open_split(name).samples]
+    assert [set(sample.tags) for sample in samples if sample.image_id == "8.png"] == [{"绿", "蓝"}]
 
 
 def test_a_frozen_tower_is_cross_validated_with_no_step(run):

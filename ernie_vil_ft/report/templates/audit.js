@@ -1,153 +1,329 @@
-// The review in audit.html. Users' text reaches the page only through textContent and attributes.
+// The review in audit.html. Events change `state` or the stored work, and `draw` alone changes the screen.
+// Users' text reaches the page only through textContent and attributes.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const { key, classes, issues, earlier } = JSON.parse(byId("content").textContent);
+const { key, hasTags, classes, issues, earlier } = JSON.parse(byId("content").textContent);
 const classByLabel = new Map(classes.map((entry) => [entry.label, entry]));
 const ACTIONS = ["keep", "relabel", "drop"];
-const TILE_MARGIN = 4;
-const STORAGE_KEY = `ernie-ft-audit-${key}`;
+const STORAGE_KEY = `ernie-ft-review-${key}`;
+const PICTURES_SHOWN = 6;
+const END = issues.length;
+// A decision that comes sooner was meant for the picture before.
+const MILLISECONDS_TO_SEE = 300;
 
-// By the issue's index: {action, label}.
-const decisions = new Map();
-// What each decision replaced, for undo.
-const replaced = [];
-let current = 0;
-let isSaved = true;
+const state = {
+  // The work, which all tabs share. A decision is {action, labels}, under its issue's index.
+  decisions: {},
+  isDownloaded: true,
+  // An issue's index, or END.
+  current: END,
+  wasSeen: false,
+  skipped: new Set(),
+  // What each decision of this tab replaced, for undo.
+  replaced: [],
+  // While the list of classes is open: {labels, words}.
+  choice: null,
+  showsNextStep: false,
+};
+let isStored = true;
+let seenTimer;
 
-function image(base64) {
-  const element = document.createElement("img");
-  element.alt = "";
-  element.src = `data:image/jpeg;base64,${base64}`;
-  return element;
-}
+// The work
 
-function showTypical(section, label) {
-  const pictures = classByLabel.get(label)?.typical ?? [];
-  section.querySelector(".pictures").replaceChildren(...pictures.map(image));
-}
-
-// The class that the list shows, if it is one that the picture could move to.
-function proposedLabel() {
-  const label = classes[byId("class").selectedIndex]?.label;
-  return label === issues[current].label ? undefined : label;
-}
-
-function showProposal() {
-  showTypical(byId("proposed"), proposedLabel());
-  byId("relabel").disabled = proposedLabel() === undefined;
-}
-
-function showProgress() {
-  byId("decided").textContent = decisions.size.toLocaleString("en");
-  byId("unsaved").hidden = isSaved;
-  byId("undo").disabled = replaced.length === 0;
-  [...byId("suspects").children].forEach((tile, index) => {
-    tile.className = decisions.get(index)?.action ?? "";
-    tile.setAttribute("aria-current", index === current);
-  });
-}
-
-function show(index) {
-  current = Math.max(0, Math.min(issues.length - 1, index));
-  const issue = issues[current];
-  const decision = decisions.get(current);
-  byId("position").textContent = `${current + 1}.`;
-  byId("outlier").hidden = issue.kind !== "outlier";
-  byId("wrong-label").hidden = issue.kind === "outlier";
-  byId("score").textContent = issue.kind === "outlier" ? "" : `${Math.floor(100 * issue.score)}%`;
-  byId("picture").src = `data:image/jpeg;base64,${issue.picture}`;
-  byId("image-id").textContent = `${issue.split} · ${issue.image_id}`;
-  byId("image-id").title = issue.image_id;
-
-  const name = byId("labelled").querySelector(".name");
-  name.textContent = classByLabel.get(issue.label)?.name ?? "";
-  name.title = name.textContent;
-  showTypical(byId("labelled"), issue.label);
-  byId("labelled").hidden = issue.label === null;
-  byId("proposed").hidden = classes.length === 0;
-  byId("class").selectedIndex = classes.indexOf(classByLabel.get(decision?.label ?? issue.suggested));
-  showProposal();
-
-  for (const action of ACTIONS) {
-    byId(action).setAttribute("aria-pressed", decision?.action === action);
+// Some browsers give a local file no storage. The work then stays in this tab, and closing it asks first.
+function recall() {
+  try {
+    if (isStored) {
+      Object.assign(state, JSON.parse(localStorage.getItem(STORAGE_KEY)));
+    }
+  } catch {
+    isStored = false;
   }
-  byId("previous").disabled = current === 0;
-  byId("next").disabled = current === issues.length - 1;
-  showProgress();
-  // Not scrollIntoView, which would move the whole page too.
-  const list = byId("suspects");
-  const tile = list.children[current];
-  const showingItsBottom = tile.offsetTop + tile.offsetHeight + TILE_MARGIN - list.clientHeight;
-  list.scrollTop = Math.min(tile.offsetTop - TILE_MARGIN, Math.max(list.scrollTop, showingItsBottom));
+}
+
+/** Change the latest work, to which another tab may have added. */
+function changeWork(change) {
+  recall();
+  change();
+  try {
+    localStorage.setItem(STORAGE_KEY, JSON.stringify({ decisions: state.decisions, isDownloaded: state.isDownloaded }));
+  } catch {
+    isStored = false;
+  }
 }
 
 function setDecision(index, decision) {
-  if (decision) {
-    decisions.set(index, decision);
-  } else {
-    decisions.delete(index);
+  changeWork(() => {
+    delete state.decisions[index];
+    if (decision) {
+      state.decisions[index] = decision;
+    }
+    state.isDownloaded = false;
+  });
+}
+
+function undecided() {
+  return [...issues.keys()].filter((index) => !state.decisions[index]);
+}
+
+function areSame(labels, others) {
+  return labels.length === others.length && labels.every((label) => others.includes(label));
+}
+
+/** What Relabel gives the current picture, or null. */
+function proposal() {
+  return state.decisions[state.current]?.labels ?? issues[state.current].suggested;
+}
+
+function labelCell(labels) {
+  if (!labels?.length) {
+    return "";
   }
-  isSaved = false;
-  byId("next-step").hidden = true;
-  remember();
-}
-
-function decide(action) {
-  replaced.push([current, decisions.get(current)]);
-  setDecision(current, { action, label: action === "relabel" ? proposedLabel() : undefined });
-  show(current + 1);
-}
-
-function undo() {
-  const [index, decision] = replaced.pop();
-  setDecision(index, decision);
-  show(index);
-}
-
-// Some browsers give a local file no storage. The warning on closing the tab then guards the work alone.
-function remember() {
-  try {
-    localStorage.setItem(STORAGE_KEY, JSON.stringify({ isSaved, decisions: [...decisions] }));
-  } catch {}
-}
-
-function recall() {
-  try {
-    const stored = JSON.parse(localStorage.getItem(STORAGE_KEY));
-    stored.decisions.forEach(([index, decision]) => decisions.set(index, decision));
-    isSaved = stored.isSaved;
-  } catch {}
+  return hasTags ? JSON.stringify(labels) : classByLabel.get(labels[0]).cell;
 }
 
 function correctionsCsv() {
   const rows = [["image_id", "action", "label"], ...earlier];
-  issues.forEach((issue, index) => {
-    const decision = decisions.get(index);
-    if (decision) {
-      rows.push([issue.cell, decision.action, classByLabel.get(decision.label)?.cell ?? ""]);
-    }
-  });
+  for (const [index, { action, labels }] of Object.entries(state.decisions)) {
+    rows.push([issues[index].cell, action, labelCell(labels)]);
+  }
   const quoted = (cell) => (/[",;\t\r\n]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
-  // Excel takes a file for UTF-8 only if it starts with the mark.
-  return "\ufeff" + rows.map((row) => row.map(quoted).join(",") + "\r\n").join("");
+  return rows.map((row) => row.map(quoted).join(",") + "\r\n").join("");
 }
 
-function save() {
+// What the reviewer does
+
+function update(changes) {
+  Object.assign(state, changes);
+  draw();
+}
+
+function goTo(index) {
+  clearTimeout(seenTimer);
+  seenTimer = setTimeout(() => update({ wasSeen: true }), MILLISECONDS_TO_SEE);
+  update({ current: index, wasSeen: false, choice: null });
+  document.querySelector("main").scrollTop = 0;
+}
+
+function goToUndecided(after = -1) {
+  const left = undecided();
+  goTo(left.find((index) => index > after) ?? left[0] ?? END);
+}
+
+function canDecide() {
+  return state.current !== END && state.wasSeen;
+}
+
+function decide(action, labels = undefined) {
+  if (!canDecide()) {
+    return;
+  }
+  state.replaced.push([state.current, state.decisions[state.current]]);
+  setDecision(state.current, { action, labels });
+  goToUndecided(state.current);
+}
+
+function relabel() {
+  if (!canDecide() || !classes.length) {
+    return;
+  }
+  if (proposal()) {
+    decide("relabel", proposal());
+  } else {
+    choose();
+  }
+}
+
+function choose() {
+  update({ choice: { labels: proposal() ?? issues[state.current].labels, words: "" } });
+}
+
+function matchesWords(entry) {
+  return entry.name.toLowerCase().includes(state.choice.words.trim().toLowerCase());
+}
+
+function findClass(words) {
+  state.choice.words = words;
+  if (!hasTags) {
+    const found = classes.filter(matchesWords);
+    const best = found.find((entry) => entry.label.toLowerCase() === words.trim().toLowerCase()) ?? found[0];
+    state.choice.labels = best ? [best.label] : [];
+  }
+  draw();
+}
+
+function tick(label, isTicked) {
+  const others = hasTags ? state.choice.labels.filter((other) => other !== label) : [];
+  state.choice.labels = isTicked ? [...others, label] : others;
+  draw();
+}
+
+function applyChoice() {
+  const labels = [...state.choice.labels].sort();
+  if (areSame(labels, issues[state.current].labels)) {
+    decide("keep");
+  } else {
+    decide("relabel", labels);
+  }
+}
+
+function skip() {
+  state.skipped.add(state.current);
+  goTo(state.current + 1);
+}
+
+function undo() {
+  const [index, decision] = state.replaced.pop();
+  setDecision(index, decision);
+  goTo(index);
+}
+
+// A page is not told whether a download succeeds, so it never says so.
+function download() {
+  changeWork(() => (state.isDownloaded = true));
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([correctionsCsv()], { type: "text/csv" }));
+  // Excel takes a file for UTF-8 only if it starts with the mark.
+  link.href = URL.createObjectURL(new Blob(["\ufeff", correctionsCsv()], { type: "text/csv" }));
   link.download = "corrections.csv";
   link.click();
-  isSaved = true;
-  remember();
-  byId("next-step").hidden = false;
-  showProgress();
+  update({ showsNextStep: true });
 }
+
+// The screen
+
+function source(base64) {
+  return `data:image/jpeg;base64,${base64}`;
+}
+
+function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+function image(base64, loading = "eager") {
+  return element("img", { alt: "", loading, src: source(base64) });
+}
+
+/** Name `labels`. The pictures are of those that `others` lacks, since the two sides differ in these. */
+function drawLabels(section, labels, others) {
+  const names = (labels ?? []).map((label) => classByLabel.get(label).name).join(" + ");
+  const isUntagged = hasTags && labels?.length === 0;
+  section.querySelector(".name").replaceChildren(isUntagged ? byId("no-tag").content.cloneNode(true) : names);
+  section.hidden = !names && !isUntagged;
+
+  const differing = (labels ?? []).filter((label) => !others?.includes(label));
+  const each = Math.ceil(PICTURES_SHOWN / differing.length);
+  const pictures = differing.flatMap((label) => classByLabel.get(label).typical.slice(0, each));
+  section.querySelector(".pictures").replaceChildren(...pictures.slice(0, PICTURES_SHOWN).map((one) => image(one)));
+}
+
+function drawSuspect(issue, decision) {
+  byId("position").textContent = `${state.current + 1}.`;
+  byId("outlier").hidden = issue.kind !== "outlier";
+  byId("wrong-label").hidden = issue.kind === "outlier";
+  byId("skipped").hidden = Boolean(decision) || !state.skipped.has(state.current);
+  for (const action of ACTIONS) {
+    byId(`did-${action}`).hidden = decision?.action !== action;
+  }
+  byId("picture").src = source(issue.picture);
+  byId("image-id").textContent = `${issue.split} · ${issue.image_id}`;
+  byId("image-id").title = issue.image_id;
+  byId("moved-to").hidden = decision?.action !== "relabel";
+  byId("or-is-it").hidden = decision?.action === "relabel";
+  drawLabels(byId("labelled"), issue.labels, proposal());
+  drawLabels(byId("proposed"), proposal(), issue.labels);
+}
+
+function drawEnd() {
+  const left = undecided().length;
+  byId("done").hidden = left > 0;
+  byId("unfinished").hidden = left === 0;
+  byId("undecided").textContent = left.toLocaleString("en");
+  for (const action of ACTIONS) {
+    const decisions = Object.values(state.decisions).filter((decision) => decision.action === action);
+    byId(`count-${action}`).textContent = decisions.length.toLocaleString("en");
+  }
+}
+
+function drawButtons(decision) {
+  for (const action of ACTIONS) {
+    // Not `disabled`, which would take the keyboard's focus away after each decision.
+    byId(action).setAttribute("aria-disabled", !canDecide() || (action === "relabel" && !classes.length));
+    byId(action).setAttribute("aria-pressed", decision?.action === action);
+  }
+  byId("choose").disabled = state.current === END || !classes.length;
+  byId("previous").disabled = state.current === 0;
+  byId("next").disabled = state.current === END;
+  byId("undo").disabled = state.replaced.length === 0;
+}
+
+function drawProgress() {
+  byId("decided").textContent = Object.keys(state.decisions).length.toLocaleString("en");
+  byId("unsaved").hidden = state.isDownloaded;
+  const strip = byId("suspects");
+  [...strip.children].forEach((tile, index) => {
+    tile.className = state.decisions[index]?.action ?? "";
+    tile.setAttribute("aria-current", index === state.current);
+  });
+  const tile = strip.children[state.current];
+  if (tile && !state.wasSeen) {
+    strip.scrollLeft = tile.offsetLeft - (strip.clientWidth - tile.offsetWidth) / 2;
+  }
+}
+
+function drawDialog(dialog, isOpen) {
+  if (isOpen && !dialog.open) {
+    dialog.showModal();
+  } else if (!isOpen && dialog.open) {
+    dialog.close();
+  }
+}
+
+function drawChoice() {
+  const { labels, words } = state.choice;
+  byId("chooser-picture").src = source(issues[state.current].picture);
+  if (byId("find").value !== words) {
+    byId("find").value = words; // Setting it while Chinese is being typed would end the word.
+  }
+  [...byId("choices").children].forEach((row, index) => {
+    const isTicked = labels.includes(classes[index].label);
+    row.control.checked = isTicked;
+    row.hidden = !isTicked && !matchesWords(classes[index]);
+  });
+  byId("apply").disabled = !hasTags && labels.length === 0;
+}
+
+function draw() {
+  const decision = state.decisions[state.current];
+  byId("review").hidden = state.current === END;
+  byId("end").hidden = state.current !== END;
+  if (state.current === END) {
+    drawEnd();
+  } else {
+    drawSuspect(issues[state.current], decision);
+  }
+  drawButtons(decision);
+  drawProgress();
+  drawDialog(byId("chooser"), state.choice !== null);
+  if (state.choice) {
+    drawChoice();
+    byId("choices").querySelector(":focus, :checked")?.scrollIntoView({ block: "nearest" });
+  }
+  drawDialog(byId("next-step"), state.showsNextStep);
+  if (state.showsNextStep) {
+    byId("csv").value = correctionsCsv();
+  }
+}
+
+// Events
 
 const BUTTON_FOR_KEY = {
   k: "keep",
   r: "relabel",
   d: "drop",
+  c: "choose",
   u: "undo",
   s: "save",
   arrowleft: "previous",
@@ -155,58 +331,85 @@ const BUTTON_FOR_KEY = {
 };
 
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey) {
+  // A key that is held down may browse, but must not press a button again and again.
+  if (event.repeat && event.key === "Enter") {
+    event.preventDefault();
+  }
+  const isInDialog = state.choice || state.showsNextStep;
+  const isOnLanguages = event.target.name === "language" && event.key.startsWith("Arrow");
+  const isShortcut = event.ctrlKey || event.metaKey || event.altKey;
+  const button = BUTTON_FOR_KEY[event.key.toLowerCase()];
+  if (!button || isInDialog || isOnLanguages || isShortcut) {
     return;
   }
-  const pressed = event.key.toLowerCase();
-  // In the list of classes, letters jump to a class.
-  if (event.target === byId("class")) {
-    if (pressed === "enter" || pressed === "escape") {
-      event.preventDefault();
-      event.target.blur();
-    }
-    if (pressed === "enter") {
-      byId("relabel").click();
-    }
-  } else if (pressed === "c") {
+  event.preventDefault();
+  if (!event.repeat || event.key.startsWith("Arrow")) {
+    byId(button).click();
+  }
+}
+
+function listSuspects() {
+  issues.forEach((issue, index) => {
+    const properties = { title: issue.image_id, tabIndex: -1, onclick: () => goTo(index) };
+    byId("suspects").append(element("button", properties, image(issue.picture, "lazy")));
+  });
+}
+
+function listClasses() {
+  for (const { label, name, typical } of classes) {
+    const onchange = (event) => tick(label, event.target.checked);
+    const box = element("input", { type: hasTags ? "checkbox" : "radio", name: "class", onchange });
+    const pictures = typical.slice(0, 2).map((one) => image(one, "lazy"));
+    byId("choices").append(element("label", {}, box, element("span", {}, name), ...pictures));
+  }
+}
+
+function listenToButtons() {
+  const deciding = { keep: () => decide("keep"), relabel, drop: () => decide("drop") };
+  for (const [id, act] of Object.entries(deciding)) {
+    // The second half of a slow double click comes after the next picture is shown.
+    byId(id).addEventListener("click", (event) => event.detail < 2 && act());
+  }
+  byId("choose").addEventListener("click", choose);
+  byId("previous").addEventListener("click", () => goTo(state.current - 1));
+  byId("next").addEventListener("click", skip);
+  byId("undo").addEventListener("click", undo);
+  byId("resume").addEventListener("click", () => goToUndecided());
+  byId("save").addEventListener("click", download);
+  byId("finish").addEventListener("click", download);
+}
+
+function listenToDialogs() {
+  byId("find").addEventListener("input", (event) => findClass(event.target.value));
+  byId("chooser-form").addEventListener("submit", (event) => {
     event.preventDefault();
-    byId("class").focus();
-  } else if (pressed in BUTTON_FOR_KEY) {
-    event.preventDefault();
-    // A key that is held down may browse, but must not decide on pictures that nobody saw.
-    if (!event.repeat || pressed.startsWith("arrow")) {
-      byId(BUTTON_FOR_KEY[pressed]).click();
-    }
+    applyChoice();
+  });
+  const closeDialogs = () => update({ choice: null, showsNextStep: false });
+  byId("cancel").addEventListener("click", closeDialogs);
+  byId("close").addEventListener("click", closeDialogs);
+  for (const dialog of document.querySelectorAll("dialog")) {
+    dialog.addEventListener("cancel", closeDialogs);
   }
 }
 
 function start() {
-  byId("class").append(...classes.map((entry) => new Option(entry.name)));
-  issues.forEach((issue, index) => {
-    const tile = document.createElement("button");
-    tile.title = issue.image_id;
-    tile.tabIndex = -1;
-    tile.append(image(issue.picture));
-    tile.firstChild.loading = "lazy";
-    tile.addEventListener("click", () => show(index));
-    byId("suspects").append(tile);
-  });
-  for (const action of ACTIONS) {
-    byId(action).addEventListener("click", () => decide(action));
-  }
-  byId("previous").addEventListener("click", () => show(current - 1));
-  byId("next").addEventListener("click", () => show(current + 1));
-  byId("undo").addEventListener("click", undo);
-  byId("save").addEventListener("click", save);
-  byId("class").addEventListener("change", showProposal);
+  listSuspects();
+  listClasses();
+  listenToButtons();
+  listenToDialogs();
   document.addEventListener("keydown", onKey);
-  window.addEventListener("beforeunload", (event) => {
-    if (!isSaved) {
-      event.preventDefault();
-    }
-  });
+  // A page that Back brings out of the browser's cache has missed the other tabs' events.
+  for (const name of ["storage", "pageshow"]) {
+    window.addEventListener(name, () => {
+      recall();
+      draw();
+    });
+  }
+  // A private window forgets its storage too.
+  window.addEventListener("beforeunload", (event) => state.isDownloaded || event.preventDefault());
   recall();
-  show(issues.findIndex((_, index) => !decisions.has(index)));
+  goToUndecided();
 }
 
 start();
