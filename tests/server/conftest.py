@@ -1,11 +1,13 @@
 """Real servers on a free loopback port, in this process."""
 
 import json
+import re
 import shutil
 from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
+from browsing import chromium
 
 from ernie_vil_ft.core.observer import Observer
 from ernie_vil_ft.server.run import ServeOptions, serving
@@ -50,3 +52,27 @@ def start(trained):
     """Starts a server with options of its own, and returns its client."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(started(**{"model": str(trained[1]), **options}))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def blank_page(browser, request):
+    """At the end, checks that no script failed, that nothing came from elsewhere, and that the page fits a phone."""
+    page = browser.new_page(locale=getattr(request, "param", "en-US"))
+    faults = []
+    requested = []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog.message))
+    page.on("request", lambda request: requested.append(request.url))
+    yield page
+    assert faults == []
+    assert not re.search(r"(?<![\w-])--[a-z]|ernie-ft [a-z]+ ", page.inner_text("main"))
+    assert [url for url in requested if not url.startswith(("http://127.0.0.1:", "blob:"))] == []
+    page.set_viewport_size({"width": 320, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+    page.close()

@@ -1,163 +1,126 @@
-// The Classify tab: a card for each photo, with its best classes as bars.
+// The Classify tab: a card for each photo, with its classes as bars. The address holds the labels and the precision.
 
-import { byId, chooseFilesWith, element, errorNotice, iconButton, showBlob, warningNotice } from "./dom.js";
-import { say } from "./language.js";
-import { postFile, taskQueue } from "./requests.js";
+import { byId, chooseFilesWith, element, iconButton, notice, showBlob } from "./dom.js";
+import { language, say } from "./language.js";
+import { Outage, Refusal, inTurn, postFile, refreshServer } from "./requests.js";
+import { searchByPhoto } from "./results.js";
+import { addressOf, drawIfChanged, go, openTab, state, update } from "./state.js";
 
 const BARS = 3;
-const CLASSES_NAMED = 12;
+const CLASSES_SHOWN_AT_FIRST = 40;
+const SEPARATORS = /[,，、;；|｜\t\n]/;
+const CHINESE = /\p{Script=Han}/u;
 
-const enqueue = taskQueue(4);
-const cards = new Set();
-const warnings = new Set();
-let server;
-let findSimilar;
-let ownLabels = "";
-
-export function setUpClassify(info, onFindSimilar) {
-  server = info;
-  findSimilar = onFindSimilar;
+export function setUpClassify() {
   chooseFilesWith(byId("choose-photos"), byId("photo-files"), addPhotos);
-  byId("labels-form").hidden = !server.encodes_text;
+  const applyLabels = () => choose({ labels: byId("labels").value.trim() });
+  byId("labels").addEventListener("input", () => update());
+  byId("labels").addEventListener("change", applyLabels);
   byId("labels-form").addEventListener("submit", (event) => {
     event.preventDefault();
-    useLabels(byId("labels").value.trim());
+    applyLabels();
   });
   byId("reset-labels").addEventListener("click", () => {
-    byId("labels").value = "";
+    choose({ labels: "" });
     byId("labels").focus();
-    useLabels("");
   });
-  byId("precision").addEventListener("change", refreshClassify);
-  byId("clear-photos").addEventListener("click", () => cards.forEach(remove));
-  useLabels("");
+  byId("precision").addEventListener("change", (event) => choose({ precision: event.target.value }));
+  byId("clear-photos").addEventListener("click", () => remove(state.cards));
 }
 
-export function addPhotos(files) {
-  const added = files.map(newCard);
-  byId("cards").prepend(...added.map((card) => card.node));
-  added.forEach(classify);
-  showCount();
+function choose(settings) {
+  go({ ...state.place, tab: "classify", ...settings });
 }
 
-/** Ask again about every photo, after a setting or the language has changed. */
-export function refreshClassify() {
-  useLabels(ownLabels);
+/** The names in a list as people type it. Spaces part only a list of Chinese words that has no other separator. */
+function namesIn(text) {
+  const words = text.split(/\s+/);
+  const isSpaced = !SEPARATORS.test(text) && words.every((word) => CHINESE.test(word));
+  const names = (isSpaced ? words : text.split(SEPARATORS)).map((name) => name.trim().replace(/。$/, ""));
+  return [...new Set(names.filter(Boolean))];
+}
+
+/** The visitor's labels as classes, or null. A trained class may be typed by its name, as the page lists it. */
+function ownClasses() {
+  const { classes, encodes_text: encodesText } = state.server;
+  if (!state.place.labels || !encodesText) {
+    return null;
+  }
+  return namesIn(state.place.labels).map((name) => {
+    const trained = classes.find((known) => known.label === name) ?? classes.find((known) => known.name === name);
+    return trained ?? { label: name, name, isNew: true };
+  });
+}
+
+function classesInUse() {
+  return ownClasses() ?? state.server.classes;
+}
+
+function areAllTrained() {
+  return !classesInUse().some((known) => known.isNew);
+}
+
+function givesTags() {
+  return state.server.has_tags && areAllTrained();
+}
+
+function hasEnoughClasses() {
+  return classesInUse().length >= (givesTags() ? 1 : 2);
 }
 
 function takesPrecision() {
-  return server.takes_min_precision && !ownLabels;
+  return state.server.takes_min_precision && !ownClasses();
 }
 
-function classesNote() {
-  if (ownLabels) {
-    return say("own_labels_note");
-  }
-  if (!server.classes.length) {
-    return say("no_classes_note");
-  }
-  const names = server.classes.slice(0, CLASSES_NAMED).map((known) => known.name);
-  if (server.classes.length > CLASSES_NAMED) {
-    names.push("…");
-  }
-  const values = { count: server.classes.length, names: names.join(say("comma")) };
-  return server.has_tags ? say("tags_note", values) : say("classes_note", values);
+function precision() {
+  const isOffered = [...byId("precision").options].some((option) => option.value === state.place.precision);
+  return takesPrecision() && isOffered ? state.place.precision : "";
 }
 
-function useLabels(labels) {
-  ownLabels = labels;
-  byId("reset-labels").hidden = !ownLabels || !server.classes.length;
-  byId("precision-control").hidden = !takesPrecision();
-  byId("classes-note").textContent = classesNote();
-  warnings.clear();
-  showWarnings([]);
-  cards.forEach(classify);
+export async function addPhotos(files) {
+  update({ cards: [...files.map((file) => ({ file })), ...state.cards] });
+  await refreshServer().catch((error) => error instanceof Outage || Promise.reject(error));
+  classifyCards();
 }
 
-function showWarnings(added) {
-  added.forEach((warning) => warnings.add(warning));
-  byId("classify-notices").replaceChildren(...[...warnings].map(warningNotice));
-}
-
-function showCount() {
-  byId("classify").classList.toggle("has-photos", cards.size > 0);
-  byId("clear-photos").hidden = cards.size === 0;
-}
-
-function newCard(file) {
-  const card = { file, answer: element("div", { className: "answer" }), pending: null };
-  const frame = element("div", { className: "frame" });
-  showBlob(frame, file);
-  const footer = element("footer", {}, element("span", { className: "name soft", title: file.name }, file.name));
-  if (server.index) {
-    footer.append(iconButton("search", { label: "find_similar" }, () => findSimilar(file)));
-  }
-  footer.append(iconButton("close", { label: "remove" }, () => remove(card)));
-  card.node = element("li", { className: "card" }, frame, card.answer, footer);
-  cards.add(card);
-  return card;
-}
-
-function remove(card) {
-  card.pending?.abort();
-  card.node.remove();
-  cards.delete(card);
-  showCount();
+function remove(cards) {
+  cards.forEach((card) => card.pending?.abort());
+  update({ cards: state.cards.filter((card) => !cards.includes(card)) });
   byId("choose-photos").focus({ preventScroll: true });
 }
 
-function classify(card) {
-  card.pending?.abort(); // An answer for the earlier labels must not arrive after this one.
-  card.pending = new AbortController();
-  const signal = card.pending.signal;
-  if (!ownLabels && !server.classes.length) {
-    card.answer.replaceChildren(element("p", { className: "soft" }, say("no_classes_note")));
+/** Ask about each photo whose answer is not for the labels, the precision and the language in use. */
+export function classifyCards() {
+  if (openTab() !== "classify") {
     return;
   }
-  const fields = { top: BARS };
-  if (ownLabels) {
-    fields.labels = ownLabels;
-  }
-  if (takesPrecision() && byId("precision").value) {
-    fields.min_precision = byId("precision").value;
-  }
-  card.node.setAttribute("aria-busy", "true");
-  card.answer.replaceChildren(element("p", { className: "soft working" }, say("classifying")));
-  enqueue(async () => {
-    try {
-      const limit = server.limits.body_bytes;
-      const result = await postFile("predict", { name: "files", file: card.file, fields, limit, signal });
-      card.answer.replaceChildren(...answerFor(result.predictions[0]));
-      showWarnings(result.warnings);
-    } catch (error) {
-      if (signal.aborted) {
-        return;
-      }
-      card.answer.replaceChildren(errorNotice(error, () => classify(card)));
+  const top = Math.min(classesInUse().length, state.server.limits.top);
+  const fields = { top, labels: ownClasses()?.map((known) => known.label), min_precision: precision() };
+  const request = JSON.stringify([fields, classesInUse(), language]);
+  for (const card of state.cards.filter((card) => card.request !== request || card.answer?.wasMissed)) {
+    card.pending?.abort();
+    Object.assign(card, { request, answer: null, pending: new AbortController() });
+    if (hasEnoughClasses()) {
+      classify(card, fields, card.pending.signal);
     }
-    card.node.removeAttribute("aria-busy");
-  });
+  }
+  update();
 }
 
-function answerFor(prediction) {
-  const best = prediction.top[0];
-  const isSure = prediction.accepted ?? best.score >= server.sure_probability;
-  const heading = element("h2");
-  const bars = element("ol", { className: "bars" }, ...(prediction.tags?.length ? prediction.tags : prediction.top).map(bar));
-  if (prediction.unknown) {
-    heading.append(element("span", { className: "mark unknown", title: say("unknown_hint") }, say("unknown")));
-    bars.classList.add("muted");
-  } else if (prediction.tags?.length) {
-    heading.append(prediction.tags.map((tag) => tag.name).join(say("comma")));
-  } else if (prediction.tags) {
-    heading.append(element("span", { className: "mark unsure" }, say("no_tag")));
-    bars.classList.add("muted");
-  } else if (isSure) {
-    heading.append(best.name);
-  } else {
-    heading.append(best.name, " ", element("span", { className: "mark unsure" }, say("unsure")));
+async function classify(card, fields, signal) {
+  try {
+    const { predictions, warnings } = await inTurn(() => postFile("predict", "files", card.file, fields, signal));
+    card.answer = { prediction: predictions[0], warnings };
+  } catch (error) {
+    if (signal.aborted) {
+      return;
+    }
+    if (!(error instanceof Outage || error instanceof Refusal)) {
+      throw error;
+    }
+    card.answer = error instanceof Outage ? { wasMissed: true } : { refusal: error.message };
   }
-  return [heading, bars];
+  update();
 }
 
 function bar({ name, score }) {
@@ -170,4 +133,120 @@ function bar({ name, score }) {
     element("span", { className: "number" }, `${(100 * score).toFixed(1)}%`),
     element("span", { className: "bar" }, fill),
   );
+}
+
+function mark(kind, text, title = "") {
+  return element("span", { className: `mark ${kind}`, title }, text);
+}
+
+function headingOf(prediction) {
+  const { top, tags, unknown, accepted } = prediction;
+  // `unknown` compares a photo with the training photos, so it says nothing of a new label.
+  if (unknown && areAllTrained()) {
+    return [mark("unknown", say("unknown"), say("unknown_hint"))];
+  }
+  if (tags) {
+    return [tags.length ? tags.map((tag) => tag.name).join(say("comma")) : mark("unsure", say("no_tag"))];
+  }
+  const isSure = accepted ?? top[0].score >= state.server.sure_probability;
+  return isSure ? [top[0].name] : [top[0].name, " ", mark("unsure", say("unsure"))];
+}
+
+function otherBars(others) {
+  const list = element("ol", { className: "bars" });
+  const ontoggle = () => list.replaceChildren(...others.map(bar));
+  return element("details", { ontoggle }, element("summary", {}, say("others", { count: others.length })), list);
+}
+
+function answerOf({ answer }) {
+  if (!hasEnoughClasses()) {
+    return [element("p", { className: "soft" }, say("too_few_labels"))];
+  }
+  if (!answer) {
+    return [element("p", { className: "soft working" }, say("classifying"))];
+  }
+  if (!answer.prediction) {
+    return [answer.wasMissed ? element("p", { className: "soft" }, say("no_answer")) : notice("error", answer.refusal)];
+  }
+  const { top, tags, unknown } = answer.prediction;
+  const first = tags?.length ? tags : top.slice(0, BARS);
+  const others = top.filter((scored) => !first.some(({ label }) => label === scored.label));
+  const isMuted = (unknown && areAllTrained()) || tags?.length === 0;
+  return [
+    element("h2", {}, ...headingOf(answer.prediction)),
+    element("ol", { className: isMuted ? "bars muted" : "bars" }, ...first.map(bar)),
+    ...(others.length ? [otherBars(others)] : []),
+  ];
+}
+
+function cardNode(card) {
+  const { file } = card;
+  const frame = element("div", { className: "frame" });
+  showBlob(frame, file);
+  return element("li", { className: "card" }, frame, element("div", { className: "answer" }), element("footer"));
+}
+
+function footerOf(card) {
+  const { file } = card;
+  const parts = [element("span", { className: "name soft", title: file.name }, file.name)];
+  if (state.server.index) {
+    parts.push(iconButton("search", say("find_similar"), () => searchByPhoto(file)));
+  }
+  return [...parts, iconButton("close", say("remove"), () => remove([card]))];
+}
+
+function drawCards() {
+  const list = byId("cards");
+  const nodes = state.cards.map((card) => (card.node ??= cardNode(card)));
+  [...list.children].filter((node) => !nodes.includes(node)).forEach((node) => node.remove());
+  list.prepend(...nodes.filter((node) => !node.isConnected));
+  for (const card of state.cards) {
+    const [, answer, footer] = card.node.children;
+    const stage = Object.keys(card.answer ?? {});
+    drawIfChanged(answer, [card.request, stage], () => answer.replaceChildren(...answerOf(card)));
+    drawIfChanged(footer, null, () => footer.replaceChildren(...footerOf(card)));
+  }
+  byId("classify").classList.toggle("has-photos", nodes.length > 0);
+  byId("clear-photos").hidden = nodes.length === 0;
+  const warnings = [...new Set(state.cards.flatMap((card) => card.answer?.warnings ?? []))];
+  drawIfChanged(byId("classify-notices"), warnings, (node) => {
+    node.replaceChildren(...warnings.map((warning) => notice("warning", warning)));
+  });
+}
+
+function classesNote() {
+  const count = classesInUse().length;
+  if (!hasEnoughClasses()) {
+    return ownClasses() ? say("too_few_labels") : say("no_classes_note");
+  }
+  if (givesTags()) {
+    return say("tags_note", { count });
+  }
+  return areAllTrained() ? say("classes_note", { count }) : say("own_labels_note", { count });
+}
+
+function drawControls() {
+  const { server, place } = state;
+  const labels = place.labels ?? "";
+  byId("labels-form").hidden = !server.encodes_text;
+  drawIfChanged(byId("labels"), labels, (box) => (box.value = labels));
+  byId("not-applied").hidden = byId("labels").value.trim() === labels.trim();
+  byId("reset-labels").hidden = !labels || !server.classes.length;
+  byId("precision-control").hidden = !takesPrecision();
+  byId("precision").options[0].text = say("below_score", { percent: 100 * server.sure_probability });
+  byId("precision").value = precision();
+  byId("classes-note").textContent = classesNote();
+  const names = classesInUse().map((known) => known.name);
+  drawIfChanged(byId("classes"), names, (list) => {
+    list.replaceChildren(...names.map((name) => element("li", { className: "chip" }, name)));
+    list.parentNode.open = names.length <= CLASSES_SHOWN_AT_FIRST;
+  });
+}
+
+export function drawClassify() {
+  if (openTab() === "classify") {
+    byId("classify-tab").hash = addressOf({ ...state.place, tab: "classify" }); // It leads back to these labels.
+    drawControls();
+    drawCards();
+  }
 }

@@ -24,33 +24,15 @@ export function icon(name) {
   return svg;
 }
 
-/** `data` has the name of the button's sentence as `label`, and that sentence's fields. */
-export function iconButton(name, data, onclick) {
-  const title = say(data.label, data);
-  const button = element("button", { type: "button", className: "round", title, onclick }, icon(name));
-  button.setAttribute("aria-label", title);
-  Object.assign(button.dataset, data);
-  return button;
+export function iconButton(name, title, onclick) {
+  return element("button", { type: "button", className: "round", title, ariaLabel: title, onclick }, icon(name));
 }
 
-export function warningNotice(text) {
-  return element("p", { className: "notice" }, text);
-}
-
-/** What went wrong and how to fix it, with a button to try again where that could help. */
-export function errorNotice(error, retry) {
-  const notice = element("div", { className: "notice error" });
-  notice.setAttribute("role", "alert");
-  for (const problem of error.problems ?? [{ what: String(error), fix: "" }]) {
-    notice.append(element("p", {}, problem.what));
-    if (problem.fix) {
-      notice.append(element("p", { className: "soft" }, say("fix", problem)));
-    }
-  }
-  if (error.isTemporary) {
-    notice.append(element("button", { type: "button", onclick: retry }, say("retry")));
-  }
-  return notice;
+/** A sentence and its buttons. `kind` is "warning", "error" or "nothing". */
+export function notice(kind, sentence, ...buttons) {
+  const node = element("div", { className: `notice ${kind}` }, element("p", {}, sentence), ...buttons);
+  node.setAttribute("role", kind === "error" ? "alert" : "status");
+  return node;
 }
 
 export function showPlaceholder(frame, text) {

@@ -1,34 +1,79 @@
-// Starts the page, switches tabs, and hands dropped and pasted photos to the open tab.
+// Starts the page, draws what both tabs share, and hands dropped and pasted photos to the open tab.
 
-import { addPhotos, refreshClassify, setUpClassify } from "./classify.js";
-import { byId, element, errorNotice } from "./dom.js";
+import { addPhotos, classifyCards, drawClassify, setUpClassify } from "./classify.js";
+import { byId } from "./dom.js";
 import { say, showSentences, switchLanguage } from "./language.js";
-import { getJson } from "./requests.js";
-import { searchByPhoto, setUpSearch, showSearch } from "./search.js";
+import { Outage, Refusal, refreshServer } from "./requests.js";
+import { loadResults, searchByPhoto } from "./results.js";
+import { drawSearch, setUpSearch } from "./search.js";
+import { arrive, drawWith, onArrival, openTab, state, update } from "./state.js";
+import { retryThumbnails } from "./thumbnails.js";
+import { drawViewer, setUpViewer } from "./viewer.js";
 
-function showTab(server) {
-  const [, wanted, parameters] = location.hash.match(/^#?([^?]*)\??(.*)$/);
-  const searchesFirst = !wanted && !server.classes.length;
-  const open = server.index && (wanted === "search" || searchesFirst) ? "search" : "classify";
+function drawTabs() {
+  byId("model-name").textContent = state.server.model;
+  byId("tabs").hidden = !state.server.index;
+  byId("no-search").hidden = Boolean(state.server.index) || state.place.tab !== "search";
   for (const name of ["classify", "search"]) {
-    byId(name).hidden = name !== open;
-    byId(`${name}-tab`).setAttribute("aria-current", name === open ? "page" : "false");
-  }
-  if (open === "search") {
-    byId("search-tab").hash = location.hash || "#search"; // Coming back to the tab brings its query back.
-    showSearch(new URLSearchParams(parameters));
+    byId(name).hidden = name !== openTab();
+    byId(`${name}-tab`).setAttribute("aria-current", name === openTab() ? "page" : "false");
   }
 }
 
+function drawOutage() {
+  const banner = byId("outage");
+  // Nothing behind an open dialog can be clicked.
+  const parent = byId("viewer").open ? byId("viewer") : document.body;
+  if (banner.parentNode !== parent) {
+    parent.append(banner);
+  }
+  banner.hidden = !state.outage;
+  byId("outage-reason").textContent = state.outage === "unreachable" ? say("unreachable") : say("server_busy");
+}
+
+function draw() {
+  byId("connecting").hidden = Boolean(state.server || state.outage);
+  if (state.server) {
+    drawTabs();
+    drawClassify();
+    drawViewer();
+    drawSearch();
+  }
+  drawOutage();
+}
+
+function fetchWhatIsMissing() {
+  if (state.server) {
+    state.outage = null;
+    loadResults();
+    classifyCards();
+    retryThumbnails();
+  }
+}
+
+async function connect() {
+  update({ outage: null });
+  try {
+    await refreshServer();
+  } catch (error) {
+    if (error instanceof Refusal) {
+      update({ outage: "server_busy" });
+    } else if (!(error instanceof Outage)) {
+      throw error;
+    }
+    return;
+  }
+  arrive();
+}
+
 function receive(event, files) {
-  if (!files.length) {
+  if (!files.length || !state.server) {
     return;
   }
   event.preventDefault();
-  if (byId("search").hidden) {
+  if (openTab() === "classify") {
     addPhotos([...files]);
   } else {
-    byId("viewer").close();
     searchByPhoto(files[0]);
   }
 }
@@ -55,33 +100,26 @@ function acceptDropsAndPastes() {
   });
 }
 
-async function start() {
-  const notices = byId("start-notices");
-  notices.replaceChildren(element("p", { className: "soft working" }, say("connecting")));
-  let server;
-  try {
-    server = await getJson("info");
-  } catch (error) {
-    notices.replaceChildren(errorNotice(error, start));
-    return;
+/** The second click of a double click would land on whatever the first one brought up. */
+function ignoreSecondClick(event) {
+  if (event.detail > 1 && !event.target.closest("input, summary, #viewer-previous, #viewer-next")) {
+    event.preventDefault();
+    event.stopPropagation();
   }
-  notices.replaceChildren();
-  byId("model-name").textContent = server.model;
-  byId("tabs").hidden = !server.index;
-  setUpClassify(server, searchByPhoto);
-  if (server.index) {
-    setUpSearch(server);
-  }
-  showSentences();
-  acceptDropsAndPastes();
-  byId("language").addEventListener("click", () => {
-    refreshClassify();
-    showTab(server);
-  });
-  window.addEventListener("hashchange", () => showTab(server));
-  showTab(server);
 }
 
 showSentences();
-byId("language").addEventListener("click", switchLanguage);
-start();
+setUpClassify();
+setUpSearch();
+setUpViewer();
+acceptDropsAndPastes();
+drawWith(draw);
+onArrival(fetchWhatIsMissing);
+window.addEventListener("popstate", () => arrive(true));
+window.addEventListener("click", ignoreSecondClick, { capture: true });
+byId("retry").addEventListener("click", connect);
+byId("language").addEventListener("click", () => {
+  switchLanguage();
+  arrive();
+});
+connect();

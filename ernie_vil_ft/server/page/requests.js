@@ -1,18 +1,33 @@
-// Calls the server, and asks for the API key when the server wants one.
+// Calls the server, notices when it is down, and asks for the API key when it wants one.
 
 import { byId } from "./dom.js";
 import { language, say } from "./language.js";
+import { state, update } from "./state.js";
 
 const KEY_NAME = "ernie-ft-api-key";
 const PRINTABLE_ASCII = /^[\x21-\x7e]+$/;
+// An answer may take long, but /health does not. A request asks it this often, and waits this long for it.
+const PATIENCE_MILLISECONDS = 4000;
+// A browser opens six connections to a server. One stays free for a search, and one for /health.
+const UPLOADS_AND_THUMBNAILS = 4;
+const COMMAND_LINE = /(^|[^A-Za-z0-9-])--[a-z]|ernie-ft/;
 let keyPrompt = null;
+let healthCheck = null;
 
-export class RequestError extends Error {
-  constructor(problems, isTemporary = false) {
-    super(problems[0].what);
-    this.problems = problems;
-    this.isTemporary = isTemporary;
+/** A request that the server turned down. `code` is that of its first problem. */
+export class Refusal extends Error {
+  constructor(sentence, code) {
+    super(sentence);
+    this.code = code;
   }
+}
+
+/** The server is down or busy, which `state.outage` tells. */
+export class Outage extends Error {}
+
+function outage(reason) {
+  update({ outage: reason });
+  return new Outage(reason);
 }
 
 /** All the requests that wait for the key share one prompt. */
@@ -39,83 +54,122 @@ function askForKey(wasWrong) {
   return keyPrompt;
 }
 
-/** A response's JSON, with its warnings and problems in the page's language. */
-async function contentOf(response) {
-  const content = await response.json();
-  const translations = new Map(Object.entries(content.translations ?? {}));
-  const translated = (english) => translations.get(english) ?? english;
-  content.warnings = content.warnings?.map(translated);
-  content.problems = content.problems?.map(({ what, fix }) => ({ what: translated(what), fix: translated(fix) }));
-  return content;
+/** A message of the server in the page's language, without its sentences of advice for the command line. */
+function forVisitors(english, content) {
+  const message = content.translations?.[english] ?? english;
+  const sentences = message.split(/(?<=\. |。)/);
+  return sentences.filter((sentence) => !COMMAND_LINE.test(sentence)).join("").trim();
 }
 
-async function errorIn(response) {
-  const content = await contentOf(response).catch(() => ({}));
-  const unexplained = { what: say("server_failed", { status: String(response.status) }), fix: "" };
-  return new RequestError(content.problems ?? [unexplained], response.status === 429 || response.status >= 500);
+function isHealthy() {
+  healthCheck ??= fetch("health", { cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) })
+    .then((response) => response.ok, () => false)
+    .finally(() => (healthCheck = null));
+  return healthCheck;
 }
 
-export async function request(path, options = {}) {
+/** A response and its whole body. It is given up when the server stops answering. */
+async function exchange(path, { signal, ...options }) {
+  signal?.throwIfAborted();
+  const stop = new AbortController();
+  signal?.addEventListener("abort", () => stop.abort());
+  const watch = setInterval(async () => (await isHealthy()) || stop.abort(), PATIENCE_MILLISECONDS);
+  try {
+    const response = await fetch(path, { ...options, signal: stop.signal });
+    return { response, body: await response.blob() };
+  } catch {
+    signal?.throwIfAborted();
+    throw outage("unreachable");
+  } finally {
+    clearInterval(watch);
+  }
+}
+
+export async function getBlob(path, options = {}) {
   const key = sessionStorage.getItem(KEY_NAME);
   const headers = { "Ernie-Ft-Language": language };
   if (key) {
     headers.Authorization = `Bearer ${key}`;
   }
-  let response;
-  try {
-    response = await fetch(path, { ...options, headers });
-  } catch (error) {
-    if (error.name === "AbortError") {
-      throw error;
-    }
-    throw new RequestError([{ what: say("unreachable"), fix: say("unreachable_fix") }], true);
+  const { response, body } = await exchange(path, { ...options, headers });
+  if (response.ok) {
+    return body;
   }
   if (response.status === 401) {
     if (key === sessionStorage.getItem(KEY_NAME)) {
       await askForKey(key !== null);
     }
-    return request(path, options);
+    return getBlob(path, options);
   }
-  if (!response.ok) {
-    throw await errorIn(response);
+  if ([408, 429].includes(response.status) || response.status >= 500) {
+    throw outage("server_busy");
   }
-  return response;
+  // A proxy's own refusal is a web page.
+  const content = body.type === "application/json" ? JSON.parse(await body.text()) : {};
+  const [{ what, code }] = content.problems ?? [{ what: "" }];
+  throw new Refusal(forVisitors(what, content) || say("refused"), code);
 }
 
-export async function getJson(path, parameters = {}, signal = undefined) {
-  const response = await request(`${path}?${new URLSearchParams(parameters)}`, { signal });
-  return contentOf(response);
+async function getContent(path, options) {
+  const body = await getBlob(path, options);
+  const content = JSON.parse(await body.text());
+  options.signal?.throwIfAborted();
+  content.warnings = (content.warnings ?? []).map((warning) => forVisitors(warning, content)).filter(Boolean);
+  return content;
+}
+
+/** A name and a value for each field that has one, and for each item of a list. */
+function pairsOf(fields) {
+  const pairs = Object.entries(fields).flatMap(([name, value]) => [value].flat().map((item) => [name, item]));
+  return pairs.filter(([, value]) => value);
+}
+
+export function getJson(path, fields = {}, signal = undefined) {
+  return getContent(`${path}?${new URLSearchParams(pairsOf(fields))}`, { signal });
 }
 
 /** A browser hides the answer to an upload that the server cuts short, so the size is checked here first. */
-export async function postFile(path, { name, file, fields, limit, signal }) {
+export async function postFile(path, name, file, fields, signal) {
+  const limit = state.server.limits.body_bytes;
   if (file.size >= limit) {
-    throw new RequestError([{ what: say("too_large", { limit: Math.floor(limit / 2 ** 20) }), fix: "" }]);
+    throw new Refusal(say("too_large", { limit: Math.floor(limit / 2 ** 20) }));
   }
+  // Or a file that was moved since it was chosen would look like an outage.
+  await file.slice(0, 1).arrayBuffer().catch(() => Promise.reject(new Refusal(say("file_gone"))));
   const body = new FormData();
   body.append(name, file);
-  for (const [field, value] of Object.entries(fields)) {
-    body.append(field, value);
-  }
-  const response = await request(path, { method: "POST", body, signal });
-  return contentOf(response);
+  pairsOf(fields).forEach((pair) => body.append(...pair));
+  return getContent(path, { method: "POST", body, signal });
 }
 
-/** A function that runs the tasks given to it, at most `limit` at a time. */
-export function taskQueue(limit) {
-  const waiting = [];
-  let running = 0;
-  async function work() {
+/** Ask what is served now, since the server follows its model and its index. */
+export async function refreshServer(signal = undefined) {
+  const server = await getJson("info", {}, signal);
+  const catalog = server.index ? await getJson("catalog", {}, signal) : null;
+  update({ server, catalog });
+}
+
+const waiting = [];
+let running = 0;
+
+/** Call `send` once a connection is free for it. In an outage, nothing more is sent. */
+export async function inTurn(send) {
+  if (running >= UPLOADS_AND_THUMBNAILS) {
+    await new Promise((resolve) => waiting.push(resolve));
+  } else {
     running += 1;
-    while (waiting.length) {
-      await waiting.shift()();
-    }
-    running -= 1;
   }
-  return (task) => {
-    waiting.push(task);
-    if (running < limit) {
-      work();
+  try {
+    if (state.outage) {
+      throw new Outage(state.outage);
     }
-  };
+    return await send();
+  } finally {
+    const next = waiting.shift();
+    if (next) {
+      next();
+    } else {
+      running -= 1;
+    }
+  }
 }

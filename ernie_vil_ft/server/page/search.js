@@ -1,205 +1,225 @@
-// The Search tab. The query is kept in the address, so that Back, Forward and links work.
+// The Search tab, drawn from the address and from `state.results`.
 
-import { byId, chooseFilesWith, element, errorNotice, iconButton, showBlob, warningNotice } from "./dom.js";
-import { say } from "./language.js";
-import { getJson, postFile } from "./requests.js";
-import { cellText, forgetThumbnail, nameOf, showThumbnail, showThumbnailWhenNear } from "./thumbnails.js";
-import { openViewer, setUpViewer } from "./viewer.js";
+import { byId, chooseFilesWith, element, iconButton, notice, showBlob } from "./dom.js";
+import { drawFilters, filterBy } from "./filters.js";
+import { language, say } from "./language.js";
+import { nameOf, priceOf } from "./products.js";
+import { PAGE, among, isBrowsing, listAddress, photos, searchByPhoto, searchFor, shownCount } from "./results.js";
+import { addressOf, drawIfChanged, go, openTab, state } from "./state.js";
+import { forgetThumbnail, showThumbnail } from "./thumbnails.js";
+import { openViewer } from "./viewer.js";
 
-const PAGE = 60;
-const FIELDS_SHOWN = 2;
+// Where the visitor was in each list of results, by its address: {scroll, key}.
+const positions = new Map();
+// The list that is on the screen, at its position.
+let settledList = null;
+// The tiles, by all that they show.
+let tiles = new Map();
 
-// An address cannot hold a photo, so it holds a key to this map.
-const photos = new Map();
-let server;
-let query = {};
-let items = [];
-let pending = null;
-
-export function setUpSearch(info) {
-  server = info;
-  const { pictures, texts } = server.index;
-  byId("among").value = pictures ? "images" : "texts";
-  byId("among").hidden = !(pictures && texts);
-  byId("among").addEventListener("change", () => go({ ...query }));
-  if (!server.encodes_text) {
-    byId("words").disabled = true;
-    byId("words").dataset.placeholder = "photo_search_only";
-    byId("search-button").hidden = true;
-  }
+export function setUpSearch() {
+  history.scrollRestoration = "manual";
+  byId("filters").open = window.innerWidth > 640;
+  byId("among").addEventListener("change", (event) => {
+    go({ ...state.place, tab: "search", among: event.target.value, where: [], shown: "" });
+  });
   byId("search-form").addEventListener("submit", (event) => {
     event.preventDefault();
-    const words = byId("words").value.trim();
-    go(words ? { q: words } : {});
+    searchFor({ q: byId("words").value.trim() });
   });
   chooseFilesWith(byId("choose-query"), byId("query-file"), (files) => searchByPhoto(files[0]));
-  byId("show-more").addEventListener("click", loadMore);
+  byId("show-all").addEventListener("click", () => searchFor({ where: [] }));
+  byId("show-more").addEventListener("click", () => {
+    byId("grid").lastChild.firstChild.focus({ preventScroll: true }); // The button hides, and Tab goes on from here.
+    go({ ...state.place, tab: "search", shown: shownCount() + PAGE }, { replace: true });
+  });
   byId("grid").addEventListener("keydown", moveFocus);
-  setUpViewer(searchLike);
+  byId("grid").addEventListener("focusin", rememberPosition);
+  window.addEventListener("scroll", rememberPosition);
 }
 
-export function searchByPhoto(file) {
-  const key = String(Date.now());
-  photos.set(key, file);
-  go({ photo: key });
-}
-
-function searchLike(item) {
-  go({ like: item.key });
-}
-
-function go(wanted) {
-  const parameters = new URLSearchParams(wanted);
-  if (!byId("among").hidden) {
-    parameters.set("among", byId("among").value);
-  }
-  const address = `#search?${parameters}`;
-  if (location.hash === address) {
-    showSearch(parameters);
-  } else {
-    location.hash = address;
+function rememberPosition() {
+  if (settledList) {
+    const key = document.activeElement.closest("#grid li")?.dataset.key ?? positions.get(settledList)?.key;
+    positions.set(settledList, { scroll: window.scrollY, key });
   }
 }
 
-/** Run the query that the address holds. */
-export function showSearch(parameters) {
-  query = Object.fromEntries(parameters);
-  if (!photos.has(query.photo)) {
-    delete query.photo; // The page was reloaded since.
+/** A new list starts at its top. One that the visitor comes back to is as it was left. */
+function drawPosition() {
+  const { list, isLoading, wasMissed } = state.results;
+  if (list === settledList) {
+    return;
   }
-  byId("among").value = query.among ?? (server.index.pictures ? "images" : "texts");
-  byId("words").value = query.q ?? "";
+  settledList = null;
+  if (isLoading || wasMissed) {
+    return;
+  }
+  const { scroll = 0, key } = (state.cameBack && positions.get(list)) || {};
+  window.scrollTo(0, scroll);
+  if (document.activeElement === document.body && positions.size) {
+    const tile = [...byId("grid").children].find((node) => node.dataset.key === key);
+    (tile?.firstChild ?? byId("results-title")).focus({ preventScroll: true });
+  }
+  settledList = list;
+}
+
+function drawForm() {
+  const { encodes_text: encodesText, index } = state.server;
+  byId("among").hidden = !(index.pictures && index.texts);
+  byId("among").value = among();
+  byId("words").disabled = !encodesText;
+  byId("words").placeholder = encodesText ? say("search_example") : say("photo_search_only");
+  byId("search-button").hidden = !encodesText;
+  drawIfChanged(byId("words"), listAddress(), (box) => (box.value = state.place.q ?? ""));
+}
+
+function title() {
+  const { q, like, photo } = state.place;
+  const { liked } = state.results;
+  if (photo) {
+    return photos.has(photo) ? say("similar_to", { name: photos.get(photo).name }) : say("search_by_photo");
+  }
+  if (like) {
+    return liked ? say("similar_to", { name: nameOf(liked) }) : say("find_similar");
+  }
+  if (q) {
+    return say("results_for", { words: q });
+  }
+  if (among() === "texts") {
+    return say("all_texts");
+  }
+  return state.catalog.product ? say("all_products") : say("all_pictures");
+}
+
+/** With no match, the nearest rows are shown only when asked for. */
+function shownItems() {
+  const { items, noMatch } = state.results;
+  return noMatch && !state.place.nearest ? [] : items;
+}
+
+function countNote() {
+  const { isLoading, total } = state.results;
+  const count = shownItems().length;
+  if (isLoading) {
+    return say("searching");
+  }
+  if (!count) {
+    return "";
+  }
+  return isBrowsing() ? say("browsing_note", { count, total }) : say("results_note", { count });
+}
+
+function drawHeading() {
+  const { liked, isLoading } = state.results;
+  const file = photos.get(state.place.photo);
+  byId("results-title").textContent = title();
+  byId("results-note").textContent = countNote();
+  byId("results-note").classList.toggle("working", isLoading);
   byId("show-all").hidden = isBrowsing();
-  showQuery();
-  const hadFocus = byId("grid").contains(document.activeElement);
-  byId("grid").querySelectorAll(".frame").forEach(forgetThumbnail);
-  byId("grid").replaceChildren();
-  items = [];
-  if (hadFocus) {
-    byId("results-title").focus({ preventScroll: true });
-  }
-  window.scrollTo(0, 0);
-  loadMore();
-}
-
-function isBrowsing() {
-  return !(query.q || query.like || query.photo);
-}
-
-function showQuery() {
-  const frame = byId("query-picture");
-  const title = byId("results-title");
-  forgetThumbnail(frame);
-  frame.hidden = !query.photo;
-  if (query.photo) {
-    showBlob(frame, photos.get(query.photo));
-    title.textContent = say("similar_to", { name: photos.get(query.photo).name });
-  } else if (query.like) {
-    title.textContent = say("find_similar");
-  } else if (query.q) {
-    title.textContent = say("results_for", { words: query.q });
-  } else {
-    title.textContent = byId("among").value === "texts" ? say("all_texts") : say("all_pictures");
-  }
-}
-
-async function showLikedItem(signal) {
-  const item = await getJson(`entries/${encodeURIComponent(query.like)}`, {}, signal);
-  byId("results-title").textContent = say("similar_to", { name: nameOf(item) });
-  if (item.kind !== "text") {
-    byId("query-picture").hidden = false;
-    showThumbnail(byId("query-picture"), item.key);
-  }
-}
-
-/** The next page of the grid, with its warnings. */
-async function fetchMore(signal) {
-  const among = byId("among").value;
-  if (isBrowsing()) {
-    const listing = await getJson("entries", { among, start: items.length, count: PAGE }, signal);
-    return { added: listing.entries, warnings: [], total: listing.total };
-  }
-  const fields = { among, top: Math.min(items.length + PAGE, server.limits.top) };
-  let result;
-  if (query.photo) {
-    const limit = server.limits.body_bytes;
-    result = await postFile("search", { name: "file", file: photos.get(query.photo), fields, limit, signal });
-  } else if (query.like) {
-    if (!items.length) {
-      await showLikedItem(signal);
+  drawIfChanged(byId("query-picture"), [state.place.photo, liked?.key], (frame) => {
+    forgetThumbnail(frame);
+    frame.hidden = !file && (!liked || liked.kind === "text");
+    if (file) {
+      showBlob(frame, file);
+    } else if (!frame.hidden) {
+      showThumbnail(frame, liked.key);
     }
-    result = await getJson("search", { like: query.like, ...fields }, signal);
-  } else {
-    result = await getJson("search", { q: query.q, ...fields }, signal);
-  }
-  const { index } = await getJson("info", {}, signal); // The index may have changed since the page was opened.
-  const total = among === "texts" ? index.texts : index.pictures;
-  const warnings = result.no_match ? [say("no_match"), ...result.warnings] : result.warnings;
-  return { added: result.results.slice(items.length), warnings, total };
+  });
 }
 
-async function loadMore() {
-  pending?.abort();
-  pending = new AbortController();
-  const signal = pending.signal;
-  const note = byId("results-note");
-  const wantsFocus = document.activeElement === byId("show-more");
-  byId("show-more").hidden = true;
-  byId("search-notices").replaceChildren();
-  byId("grid").setAttribute("aria-busy", "true");
-  note.textContent = say("searching");
-  note.classList.add("working");
-  try {
-    const { added, warnings, total } = await fetchMore(signal);
-    const tiles = added.map(tile);
-    items.push(...added);
-    byId("grid").append(...tiles);
-    byId("search-notices").replaceChildren(...warnings.map(warningNotice));
-    showTotals(total);
-    if (wantsFocus) {
-      tiles[0]?.firstChild.focus({ preventScroll: true });
-    }
-  } catch (error) {
-    if (signal.aborted) {
-      return;
-    }
-    note.textContent = "";
-    byId("search-notices").replaceChildren(errorNotice(error, loadMore));
-  }
-  note.classList.remove("working");
-  byId("grid").removeAttribute("aria-busy");
+function button(text, onclick) {
+  return element("button", { type: "button", onclick }, text);
 }
 
-function showTotals(total) {
-  const reachable = isBrowsing() ? total : Math.min(total, server.limits.top);
-  byId("show-more").hidden = items.length >= reachable;
-  const counts = { count: items.length, total };
-  byId("results-note").textContent = isBrowsing() ? say("browsing_note", counts) : say("results_note", counts);
+function notices() {
+  const { items, noMatch, problem, warnings, isLoading, wasMissed } = state.results;
+  const { where, nearest } = state.place;
+  if (problem?.code === "photo-missing") {
+    return [notice("error", problem.sentence, button(say("choose_photo"), () => byId("query-file").click()))];
+  }
+  const shown = warnings.map((warning) => notice("warning", warning));
+  const ways = where.length ? [button(say("clear_filters"), () => filterBy([]))] : [];
+  if (problem) {
+    return [notice("error", problem.sentence, ...ways)];
+  }
+  if (noMatch && items.length && nearest) {
+    return [notice("warning", say("nearest_note")), ...shown];
+  }
+  if (noMatch && items.length) {
+    ways.push(button(say("show_nearest"), () => go({ ...state.place, nearest: "1" })));
+  }
+  if (!shownItems().length && !isLoading && !wasMissed) {
+    return [notice("nothing", where.length ? say("no_match_filtered") : say("no_match"), ...ways), ...shown];
+  }
+  return shown;
 }
 
 function tile(item) {
   const name = nameOf(item);
+  const findSimilar = () => searchFor({ like: item.key });
   const frame = element("span", { className: "frame" });
-  const caption = element("span", { className: "caption" });
-  const button = element("button", { type: "button", className: "tile", onclick: () => searchLike(item) }, frame, caption);
-  const node = element("li", {}, button);
-  button.title = say("similar_to", { name });
+  const face = element("button", { type: "button", className: "tile", title: name }, frame);
+  const node = element("li", {}, face);
+  node.dataset.key = item.key;
   if (item.kind === "text") {
     frame.append(element("span", { className: "quote" }, name));
-    caption.append(element("span", { className: "name" }, item.id));
-  } else {
-    showThumbnailWhenNear(frame, item.key);
-    const cells = Object.values(item.fields ?? {}).map(cellText).filter(Boolean).slice(0, FIELDS_SHOWN);
-    caption.append(element("span", { className: "name" }, cells.join(" · ") || name));
-    node.append(iconButton("enlarge", { label: "enlarge", name }, () => openViewer(items, item)));
+    face.onclick = findSimilar;
+    return node;
   }
+  showThumbnail(frame, item.key);
+  face.onclick = () => openViewer(item);
+  face.append(element("span", { className: "title" }, name), element("span", { className: "price" }, priceOf(item)));
   if (item.kind === "video") {
-    button.append(element("span", { className: "badge" }, say("video")));
+    face.append(element("span", { className: "badge" }, say("video")));
   }
-  if ("score" in item) {
-    caption.append(element("span", { className: "number" }, item.score.toFixed(2)));
-  }
+  node.append(iconButton("search", say("similar_to", { name }), findSimilar));
   return node;
+}
+
+function drawGrid() {
+  const { isLoading, hasMore } = state.results;
+  const earlier = tiles;
+  tiles = new Map();
+  for (const item of shownItems()) {
+    const face = JSON.stringify([language, item.key, nameOf(item), priceOf(item)]);
+    tiles.set(face, earlier.get(face) ?? tile(item));
+  }
+  // A tile that stays is not moved, since that would take its focus.
+  for (const [face, node] of earlier) {
+    if (!tiles.has(face)) {
+      forgetThumbnail(node.querySelector(".frame"));
+      node.remove();
+    }
+  }
+  const grid = byId("grid");
+  let next = grid.firstChild;
+  for (const node of tiles.values()) {
+    if (node === next) {
+      next = node.nextSibling;
+    } else {
+      grid.insertBefore(node, next);
+    }
+  }
+  grid.setAttribute("aria-busy", isLoading);
+  const isAtLimit = shownCount() >= state.server.limits.top;
+  const wantsMore = Boolean(hasMore) && !isLoading && tiles.size > 0;
+  byId("show-more").hidden = !wantsMore || isAtLimit;
+  byId("narrow-down").hidden = !wantsMore || !isAtLimit;
+}
+
+export function drawSearch() {
+  if (openTab() !== "search" || !state.results) {
+    settledList = null;
+    return;
+  }
+  byId("search-tab").hash = addressOf({ ...state.place, tab: "search", view: "" }); // It leads back to this query.
+  drawForm();
+  drawFilters();
+  drawHeading();
+  const { items, ...outcome } = state.results;
+  drawIfChanged(byId("search-notices"), [outcome, items.length], (node) => node.replaceChildren(...notices()));
+  drawGrid();
+  drawPosition();
 }
 
 /** Arrow keys move through the grid. */

@@ -2,57 +2,53 @@
 
 import { showBlob, showPlaceholder } from "./dom.js";
 import { say } from "./language.js";
-import { request } from "./requests.js";
+import { Outage, getBlob, inTurn } from "./requests.js";
 
-const rowsWanted = new WeakMap();
 const nearScreen = new IntersectionObserver(
   (changes) => {
     for (const { target } of changes.filter((change) => change.isIntersecting)) {
       nearScreen.unobserve(target);
-      showThumbnail(target, rowsWanted.get(target));
+      load(target);
     }
   },
   { rootMargin: "600px" },
 );
 
-export async function showThumbnail(frame, row, size = "small") {
-  const isStillWanted = () => rowsWanted.get(frame) === row;
-  rowsWanted.set(frame, row);
-  frame.replaceChildren();
-  frame.classList.add("loading");
+async function load(frame) {
+  const path = frame.dataset.thumbnail;
+  const isStillWanted = () => frame.isConnected && frame.dataset.thumbnail === path;
   try {
-    const response = await request(`thumbnails/${row}?size=${size}`);
-    const blob = await response.blob();
-    if (isStillWanted()) {
+    const blob = await inTurn(() => path && isStillWanted() && getBlob(path));
+    if (blob && isStillWanted()) {
       showBlob(frame, blob);
     }
   } catch (error) {
     if (isStillWanted()) {
-      showPlaceholder(frame, error.problems?.[0].what ?? say("no_preview"));
+      showPlaceholder(frame, say("no_preview"));
+      frame.classList.toggle("missed", error instanceof Outage);
     }
   }
 }
 
-export function showThumbnailWhenNear(frame, row) {
-  rowsWanted.set(frame, row);
+function loadWhenNear(frame) {
+  frame.replaceChildren();
+  frame.classList.remove("missed");
   frame.classList.add("loading");
+  nearScreen.unobserve(frame);
   nearScreen.observe(frame);
 }
 
+export function showThumbnail(frame, key, size = "small") {
+  frame.dataset.thumbnail = `thumbnails/${encodeURIComponent(key)}?size=${size}`;
+  loadWhenNear(frame);
+}
+
 export function forgetThumbnail(frame) {
-  rowsWanted.delete(frame);
+  delete frame.dataset.thumbnail;
   nearScreen.unobserve(frame);
 }
 
-/** What to call a row of the index. */
-export function nameOf(item) {
-  if (item.kind === "text") {
-    return item.text;
-  }
-  return item.path.endsWith(".arrow") ? item.id : item.path.split(/[\\/]/).pop();
-}
-
-/** A table's cell, which JSON Lines can give any type. */
-export function cellText(value) {
-  return typeof value === "string" ? value : JSON.stringify(value);
+/** Fetch those that an outage cost. */
+export function retryThumbnails() {
+  document.querySelectorAll(".missed[data-thumbnail]").forEach(loadWhenNear);
 }
