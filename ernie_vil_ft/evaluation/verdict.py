@@ -98,7 +98,7 @@ def verdict_figures(verdict: Verdict) -> Message:
         headline=verdict_headline(verdict),
         samples=verdict["samples"],
         split=split_title(verdict["split"]),
-        metric=METRICS[verdict["metric"]],
+        metric=METRICS[verdict["metric"]].title,
         before=verdict["before"],
         after=verdict["after"],
         change=verdict["change"],

@@ -101,5 +101,5 @@ def _evaluate(
     diagnostics.raise_problems()
     result, shown = evaluate_model(model, baselines, benchmark, diagnostics)
     if options.report:
-        write_evaluation_report(options.report, result, examples_of(shown, classes), model.name)
+        write_evaluation_report(options.report, result, shown.task.metric, examples_of(shown, classes), model.name)
     return result

@@ -1,21 +1,20 @@
-"""The top of a report, for the person who decides: the weak classes, and what to do next."""
+"""The weak classes of a model, and what to do next."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ernie_vil_ft.core.messages import Message, counted, message
 from ernie_vil_ft.evaluation.verdict import WEAK_ACCURACY
-from ernie_vil_ft.formats.results.scores import CoveragePoint, Verdict
+from ernie_vil_ft.formats.results.scores import AutomaticShare, Verdict
 from ernie_vil_ft.formats.results.training import LongerRun
-from ernie_vil_ft.report.score_tables import ScoreTables, widest_coverage
+from ernie_vil_ft.report.score_tables import ScoreTables
 
 # Below this, it is worth trying for more, or answering only when sure.
 GOOD_ACCURACY = 0.95
 # With fewer images, an accuracy can be off by ten points.
-_FEW_IMAGES = 100
+FEW_IMAGES = 100
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,11 @@ class NextStep(NamedTuple):
     command: str = ""
 
 
+EXPORT = NextStep(
+    message("next-export", "Once it is good enough for your use, export it:"), "ernie-ft export --model MODEL"
+)
+
+
 def weak_classes(tables: ScoreTables) -> list[WeakClass]:
     """The classes under WEAK_ACCURACY, worst first."""
     if tables.has_tags:
@@ -51,22 +55,27 @@ def weak_classes(tables: ScoreTables) -> list[WeakClass]:
 
 
 def steps_after_training(
-    verdict: Verdict | None, tables: ScoreTables, curve: Sequence[CoveragePoint], longer: LongerRun | None
+    verdict: Verdict | None, tables: ScoreTables, automatic: AutomaticShare | None, longer: LongerRun | None
 ) -> list[NextStep]:
     """What to do with a run that has this verdict and these scores."""
     if verdict is None:
-        advice = message(
-            "next-hold-out", "Hold out some images to evaluate on: convert with this flag, and train again."
-        )
-        return [NextStep(advice, "--valid-fraction 0.1")]
+        advice = message("next-hold-out", "Hold out some images to evaluate on, and train again.")
+        return [NextStep(advice, "ernie-ft convert PHOTOS --valid-fraction 0.1")]
     steps = []
     if verdict["outcome"] == "worse":
         steps.append(
             NextStep(message("next-keep-base", "Do not use this model. The base model is better on this data."))
         )
-    steps += _steps_for_scores(verdict["samples"], tables, curve)
+    steps += _steps_for_scores(verdict["samples"], tables)
+    if automatic and automatic["coverage"] < 1:
+        advice = message(
+            "next-min-precision", "Where mistakes are costly, accept only sure answers and let a person check the rest."
+        )
+        steps.append(
+            NextStep(advice, f"ernie-ft predict PHOTOS --model MODEL --min-precision {automatic['precision']}")
+        )
     if longer and verdict["after"] < GOOD_ACCURACY:
-        steps.append(NextStep(longer_advice(longer), f"--time_limit {longer['time_limit']}"))
+        steps.append(NextStep(longer_advice(longer), f"ernie-ft train --time_limit {longer['time_limit']}"))
     if verdict["outcome"] != "worse":
         advice = message(
             "next-evaluate-fresh", "Before you rely on the model, evaluate it on new photos from real use."
@@ -93,44 +102,27 @@ def longer_advice(longer: LongerRun) -> Message:
     return message("next-whole-towers", "With more time, a run would tune both towers whole:")
 
 
-def steps_after_evaluation(
-    unseen_samples: int, verdict: Verdict | None, tables: ScoreTables, curve: Sequence[CoveragePoint]
-) -> list[NextStep]:
+def steps_after_evaluation(unseen_samples: int, verdict: Verdict | None, tables: ScoreTables) -> list[NextStep]:
     """What to do with a model that has these scores on images that it was not trained on."""
     if not unseen_samples:
         return [NextStep(message("next-use-unseen", "Evaluate on photos that the model was not trained on."))]
-    steps = _steps_for_scores(unseen_samples, tables, curve)
+    steps = _steps_for_scores(unseen_samples, tables)
     if verdict and verdict["outcome"] == "worse":
         return [NextStep(message("next-keep-baseline", "Keep the baseline. It is better on this data.")), *steps]
-    advice = message("next-deploy", "If these scores are good enough for your use, export or serve the model.")
-    return [*steps, NextStep(advice, "ernie-ft export --model MODEL")]
+    return [*steps, NextStep(message("next-try", "Try it in a browser."), "ernie-ft serve --model MODEL")]
 
 
-def _steps_for_scores(samples: int, tables: ScoreTables, curve: Sequence[CoveragePoint]) -> list[NextStep]:
+def _steps_for_scores(samples: int, tables: ScoreTables) -> list[NextStep]:
     steps = []
-    if samples < _FEW_IMAGES:
-        advice = message("next-more-images", "Evaluate on more images. With so few, the scores are only rough.")
-        steps.append(NextStep(advice))
     if weak_classes(tables):
-        steps.append(
-            NextStep(
-                message("next-audit", "Check the labels: wrong ones make a class weak."),
-                "ernie-ft audit --data DATASET",
-            )
-        )
         advice = message(
             "next-more-photos",
             "Add more varied photos of the weak classes. If people cannot tell two classes apart, merge them.",
         )
         steps.append(NextStep(advice))
-    point = widest_coverage(curve, GOOD_ACCURACY)
-    if point and point["coverage"] < 1:
-        advice = message(
-            "next-min-precision",
-            "Where mistakes are costly, accept only sure answers and let a person check the rest. Here the surest"
-            " {coverage:.0%} of the answers were at least {precision:.0%} right.",
-            coverage=point["coverage"],
-            precision=GOOD_ACCURACY,
-        )
-        steps.append(NextStep(advice, f"ernie-ft predict PHOTOS --model MODEL --min-precision {GOOD_ACCURACY}"))
+        advice = message("next-audit", "Check the labels: wrong ones make a class weak.")
+        steps.append(NextStep(advice, "ernie-ft audit --data DATASET"))
+    if samples < FEW_IMAGES:
+        advice = message("next-more-images", "Evaluate on more images. With so few, the scores are only rough.")
+        steps.append(NextStep(advice))
     return steps

@@ -6,8 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
-from ernie_vil_ft.core.messages import phrase
+from ernie_vil_ft.core.messages import Message, phrase
 from ernie_vil_ft.formats.results.scores import CoveragePoint
 
 Point = tuple[float, float]
@@ -25,15 +26,23 @@ class Frame:
     bottom: int = 192
 
 
+class Spot(NamedTuple):
+    """A single point with its words. `name` tells the style sheet which it is."""
+
+    name: str
+    point: Point
+    label: Message
+
+
 @dataclass(frozen=True)
 class Chart:
-    """Everything in the SVG's units. A tick is its position and its text. `marks` are dashed vertical lines."""
+    """Everything in the SVG's units. A tick is its position and its text."""
 
     frame: Frame
     curves: dict[str, list[Point]]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
-    marks: list[float]
+    spots: list[Spot]
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,9 @@ class _Axis:
         return [(self.position(tick, start, end), format(tick, self.tick_format)) for tick in self.ticks]
 
 
-def step_chart(curves: Mapping[str, Sequence[Point]], kept_step: int, are_shares: bool = False) -> Chart | None:
+def step_chart(
+    curves: Mapping[str, Sequence[Point]], spots: Sequence[Spot] = (), are_shares: bool = False
+) -> Chart | None:
     """A chart of (step, value) curves, or None if all are empty.
 
     The values run from 0 to a round number above them all or, if they are shares, to 100%.
@@ -65,7 +76,7 @@ def step_chart(curves: Mapping[str, Sequence[Point]], kept_step: int, are_shares
     value_axis = _Axis(0, levels[-1], levels, "g")
     if are_shares:
         value_axis = _Axis(0, 1, _ticks(1), ".0%")
-    return _laid_out(shown, _Axis(0, last_step, step_ticks, ",.0f"), value_axis, [kept_step])
+    return _laid_out(shown, _Axis(0, last_step, step_ticks, ",.0f"), value_axis, spots)
 
 
 def coverage_chart(curve: Sequence[CoveragePoint]) -> Chart | None:
@@ -75,10 +86,10 @@ def coverage_chart(curve: Sequence[CoveragePoint]) -> Chart | None:
     points = sorted((point["coverage"], point["precision"]) for point in curve)
     error_rates = _ticks(max(1 - min(precision for _, precision in points), _MIN_PRECISION_RANGE))
     precision_axis = _Axis(1 - error_rates[-1], 1, [1 - rate for rate in error_rates], ".0%")
-    return _laid_out({phrase("Precision"): _thinned(points)}, _Axis(0, 1, _ticks(1), ".0%"), precision_axis, marks=[])
+    return _laid_out({phrase("Precision"): _thinned(points)}, _Axis(0, 1, _ticks(1), ".0%"), precision_axis, spots=[])
 
 
-def _laid_out(curves: Mapping[str, Sequence[Point]], x_axis: _Axis, y_axis: _Axis, marks: Sequence[float]) -> Chart:
+def _laid_out(curves: Mapping[str, Sequence[Point]], x_axis: _Axis, y_axis: _Axis, spots: Sequence[Spot]) -> Chart:
     frame = Frame()
 
     def placed(point: Point) -> Point:
@@ -89,7 +100,7 @@ def _laid_out(curves: Mapping[str, Sequence[Point]], x_axis: _Axis, y_axis: _Axi
         curves={name: list(map(placed, points)) for name, points in curves.items()},
         x_ticks=x_axis.labelled_ticks(frame.left, frame.right),
         y_ticks=y_axis.labelled_ticks(frame.bottom, frame.top),
-        marks=[x_axis.position(mark, frame.left, frame.right) for mark in marks],
+        spots=[spot._replace(point=placed(spot.point)) for spot in spots],
     )
 
 

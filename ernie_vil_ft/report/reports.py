@@ -10,7 +10,7 @@ from jinja2 import UndefinedError
 
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import message, phrase
-from ernie_vil_ft.evaluation.verdict import verdict_headline, verdict_text
+from ernie_vil_ft.evaluation.verdict import verdict_text
 from ernie_vil_ft.files.json_files import read_json_object
 from ernie_vil_ft.formats.examples_file import Examples, read_examples, with_translations
 from ernie_vil_ft.formats.image_settings import read_image_settings
@@ -19,11 +19,12 @@ from ernie_vil_ft.formats.results.scores import BaselineResult, EvaluationResult
 from ernie_vil_ft.formats.results.training import ReportResult
 from ernie_vil_ft.formats.run_folder import MODEL_CARD, REPORT, RESULTS, TRAINER_STATE, checkpoints_in
 from ernie_vil_ft.formats.run_record import RunRecord
-from ernie_vil_ft.report.advice import steps_after_evaluation, steps_after_training, weak_classes
-from ernie_vil_ft.report.charts import Chart, Point, coverage_chart, step_chart
+from ernie_vil_ft.formats.trust_file import read_trust
+from ernie_vil_ft.report.charts import Chart, Point, Spot, coverage_chart, step_chart
 from ernie_vil_ft.report.pages import write_page
-from ernie_vil_ft.report.score_tables import operating_points, score_tables
-from ernie_vil_ft.tasks.registry import METRICS, TASKS, primary_task
+from ernie_vil_ft.report.score_tables import score_tables
+from ernie_vil_ft.report.summary import summary_of_evaluation, summary_of_run
+from ernie_vil_ft.tasks.registry import METRICS, TASKS
 
 _COPY_AGAIN = message("copy-run-again", "copy the run's folder again.")
 
@@ -73,7 +74,6 @@ def _write_pages(folder: Path, record: RunRecord, result: Mapping[str, Any], log
         split_name = phrase("Test split")
     tables = score_tables(shown["after"] or {}, shown["before"] or {})
     examples = read_examples(folder)
-    curve = examples["precision_curve"]
     shared = {
         "result": result,
         "record": record,
@@ -89,15 +89,12 @@ def _write_pages(folder: Path, record: RunRecord, result: Mapping[str, Any], log
         "FOLDER",
         REPORT,
         **shared,
-        verdict_headline=verdict_headline,
-        weak=weak_classes(tables),
-        steps=steps_after_training(result["verdict"], tables, curve, result["plan"].get("longer")),
+        summary=summary_of_run(result, shown["after"], tables, record.classes, read_trust(folder)),
         names={entry.label: entry.name for entry in record.classes},
         examples=examples,
-        coverage_chart=coverage_chart(curve),
-        operating_points=operating_points(curve),
+        coverage_chart=coverage_chart(examples["precision_curve"]),
         loss_chart=_loss_chart(result, log),
-        score_chart=_score_chart(result) if result["steps"] else None,
+        score_chart=_score_chart(result),
     )
     images = read_image_settings(folder / PREPROCESSOR, _COPY_AGAIN)
     write_page(folder / MODEL_CARD, "FOLDER", MODEL_CARD, **shared, images=images)
@@ -106,56 +103,50 @@ def _write_pages(folder: Path, record: RunRecord, result: Mapping[str, Any], log
 def _loss_chart(result: Mapping[str, Any], log: Sequence[Mapping[str, Any]]) -> Chart | None:
     curves: dict[str, list[Point]] = {
         phrase("Training split"): _curve(log, "loss"),
-        phrase("Validation split"): _curve(_evaluations(result), "loss"),
+        phrase("Validation split"): _curve(result["history"], "loss"),
     }
-    return step_chart(curves, result["kept_step"])
+    return step_chart(curves)
 
 
 def _score_chart(result: Mapping[str, Any]) -> Chart | None:
-    curves: dict[str, list[Point]] = {}
-    for task in TASKS:
-        for metric in task.selection_metrics:
-            curves[METRICS[metric]] = _curve(_evaluations(result), metric)
-    return step_chart(curves, result["kept_step"], are_shares=True)
-
-
-def _evaluations(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """The validation scores, starting with the base model's."""
-    base_scores = result["before"] or {}
-    return [{**base_scores, "step": 0}, *result["history"]]
+    """The steps start from a fit and may end in one, so neither the base nor the kept model need lie on a curve."""
+    if not result["history"]:
+        return None
+    metrics = [metric for task in TASKS for metric in task.selection_metrics if metric in result["after"]]
+    curves = {METRICS[metric].title: _curve(result["history"], metric) for metric in metrics}
+    metric = result["verdict"]["metric"] if result["verdict"] else metrics[0]
+    if metric not in metrics:  # The verdict is on a test split with other annotations.
+        metric = metrics[0]
+    before = result["before"][metric]
+    after = result["after"][metric]
+    kept = message("chart-kept", "Kept: {metric} {score:.1%}", metric=METRICS[metric].title, score=after)
+    spots = [Spot("kept", (result["kept_step"], after), kept)]
+    if result.get("kept") != "base":
+        spots.append(Spot("base", (0, before), message("chart-base", "Base model: {score:.1%}", score=before)))
+    return step_chart(curves, spots, are_shares=True)
 
 
 def _curve(entries: Sequence[Mapping[str, Any]], key: str) -> list[Point]:
     return [(entry["step"], entry[key]) for entry in entries if key in entry]
 
 
-def write_evaluation_report(path: Path, result: EvaluationResult, examples: Examples, model: str) -> None:
-    """Write the page. Where the model was trained on some of the images, it shows the scores of the others."""
-    scores = result
-    seen = result["seen_in_training"] or 0
+def write_evaluation_report(path: Path, result: EvaluationResult, metric: str, examples: Examples, model: str) -> None:
+    """Write the page, which leads with `metric`. Where the model was trained on some images, it shows the others."""
     baselines = result.get("baselines", [])
-    tables = score_tables(scores, _comparable_scores(baselines, scores))
-    curve = examples["precision_curve"]
+    tables = score_tables(result, _comparable_scores(baselines, result))
     write_page(
         path,
         "--report",
         "evaluation.html",
         model=model,
         result=result,
-        scores=scores,
-        metric=primary_task(scores).metric,
-        seen=seen,
+        seen=result["seen_in_training"] or 0,
         tables=tables,
         baselines=baselines,
-        verdict_headline=verdict_headline,
-        weak=weak_classes(tables),
-        steps=steps_after_evaluation(
-            0 if seen and not result.get("unseen") else result["samples"], result.get("verdict"), tables, curve
-        ),
+        summary=summary_of_evaluation(result, metric, tables, examples),
         names=examples["names"],
         examples=examples,
-        coverage_chart=coverage_chart(curve),
-        operating_points=operating_points(curve),
+        coverage_chart=coverage_chart(examples["precision_curve"]),
     )
 
 

@@ -8,7 +8,8 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from ernie_vil_ft.core.messages import message, phrase
-from ernie_vil_ft.formats.results.scores import CoveragePoint
+from ernie_vil_ft.formats.results.scores import AutomaticShare, CoveragePoint
+from ernie_vil_ft.tasks.calibration import USUAL_PRECISIONS
 from ernie_vil_ft.tasks.registry import METRICS, TASKS
 from ernie_vil_ft.tasks.tags import TAGS
 
@@ -17,7 +18,6 @@ Confusion = Mapping[str, Mapping[str, int]]
 _MAX_CLASSES = 24
 
 _DIRECTIONS = {"text_to_image": phrase("text to image"), "image_to_text": phrase("image to text")}
-_USUAL_PRECISIONS = (0.8, 0.9, 0.95, 0.99)
 
 
 class ConfusedPair(NamedTuple):
@@ -85,6 +85,7 @@ class MetricRow(Row):
 
     samples: int | None = None
     lower_is_better: bool = False
+    meaning: str = ""
 
 
 @dataclass(frozen=True)
@@ -120,26 +121,19 @@ def score_tables(after: Mapping[str, Any], before: Mapping[str, Any]) -> ScoreTa
     )
 
 
-def operating_points(curve: Sequence[CoveragePoint]) -> list[tuple[float, CoveragePoint]]:
-    """Each usual precision that the curve reaches, with its `widest_coverage`."""
-    points = []
-    for wanted in _USUAL_PRECISIONS:
-        point = widest_coverage(curve, wanted)
-        if point:
-            points.append((wanted, point))
-    return points
-
-
-def widest_coverage(curve: Sequence[CoveragePoint], precision: float) -> CoveragePoint | None:
-    """The point that reaches `precision` with the most answers, if any does."""
-    reaching = [point for point in curve if point["precision"] >= precision]
-    return max(reaching, key=lambda point: point["coverage"], default=None)
+def observed_shares(curve: Sequence[CoveragePoint]) -> list[AutomaticShare]:
+    """The most answers with which the curve reaches each usual precision."""
+    shares = []
+    for precision in USUAL_PRECISIONS if curve else ():
+        reaching = [point["coverage"] for point in curve if point["precision"] >= precision]
+        shares.append(AutomaticShare(precision=precision, coverage=max(reaching, default=0.0)))
+    return shares
 
 
 def metric_rows(after: Mapping[str, Any], before: Mapping[str, Any]) -> list[MetricRow]:
     """A row for each task's overall metrics, and then for each recall. A metric named `*_error` is better when low."""
     rows = []
-    for metric, title in METRICS.items():
+    for metric, (title, meaning) in METRICS.items():
         if metric in after:
             row = MetricRow(
                 title=title,
@@ -147,12 +141,15 @@ def metric_rows(after: Mapping[str, Any], before: Mapping[str, Any]) -> list[Met
                 before=before.get(metric),
                 after=after[metric],
                 lower_is_better=metric.endswith("_error"),
+                meaning=meaning,
             )
             rows.append(row)
     for direction, name in _DIRECTIONS.items():
         for key, recall in after.get(direction, {}).items():
-            title = message("recall-at-k", "{direction} R@{k}", direction=name, k=key.removeprefix("r")).text
-            rows.append(MetricRow(title, before=before.get(direction, {}).get(key), after=recall))
+            results = key.removeprefix("r")
+            title = message("recall-at-k", "{direction} R@{k}", direction=name, k=results).text
+            meaning = message("recall-meaning", "How often the right match is among the first {k}.", k=results).text
+            rows.append(MetricRow(title, before=before.get(direction, {}).get(key), after=recall, meaning=meaning))
     return rows
 
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from ernie_vil_ft.core.parallel import evenly_spaced
 from ernie_vil_ft.core.vectors import MAX_LOGIT_SCALE, MIN_LOGIT_SCALE, Vectors
-from ernie_vil_ft.formats.results.scores import CoveragePoint
+from ernie_vil_ft.formats.results.scores import AutomaticShare, CoveragePoint
+from ernie_vil_ft.formats.trust_file import HeldOutAnswers
 from ernie_vil_ft.tasks.classifier import softmax
 
 _BISECTIONS = 20
@@ -19,6 +20,7 @@ _ERROR_BINS = 15
 # One-sided, for 95% confidence.
 _Z = 1.644854
 _CURVE_POINTS = 50
+USUAL_PRECISIONS = (0.8, 0.9, 0.95, 0.99)
 
 # With fewer, a fitted temperature says more about the split than about the model.
 MIN_IMAGES_TO_CALIBRATE = 10
@@ -119,6 +121,17 @@ class PrecisionCurve:
             )
             points.append(point)
         return points
+
+
+def automatic_shares(answers: HeldOutAnswers) -> list[AutomaticShare]:
+    """The share of the held-out answers that --min-precision accepts, for each usual precision."""
+    curve = PrecisionCurve.of(answers.confidence, answers.is_right, answers.groups)
+    shares = []
+    for precision in USUAL_PRECISIONS:
+        threshold = curve.threshold_for(precision)
+        coverage = 0.0 if threshold is None else float(np.mean(answers.confidence >= threshold))
+        shares.append(AutomaticShare(precision=precision, coverage=coverage))
+    return shares
 
 
 def groups_needed(min_precision: float) -> int:

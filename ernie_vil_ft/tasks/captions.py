@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_vil_ft.core.messages import phrase
+from ernie_vil_ft.core.messages import message, phrase
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors, row_chunks
 from ernie_vil_ft.formats.results.scores import Recalls, RetrievalScores, Scores
 from ernie_vil_ft.tasks.classifier import Classifier
-from ernie_vil_ft.tasks.task import Annotations, Outcome, Targets, Task, TextEncoder
+from ernie_vil_ft.tasks.task import Annotations, Expectation, Metric, Outcome, Targets, Task, TextEncoder, of_100
 
 _CUTS = (1, 5, 10)
 # Equal inputs in batches of other sizes give scores that differ by rounding, and must still tie.
@@ -27,8 +27,29 @@ class Captions(Task):
 
     name = "captions"
     title = phrase("captions")
-    metrics = MappingProxyType({"mean_recall": phrase("mean recall")})
+    metrics = MappingProxyType(
+        {
+            "mean_recall": Metric(
+                phrase("mean recall"),
+                phrase(
+                    "Mean recall is how often the right match is in a search's first 1, 5 and 10 results, on average."
+                ),
+            )
+        }
+    )
     selection_metrics = ("mean_recall",)
+
+    def expectation(self, scores: Scores) -> Expectation:
+        recalls = scores["text_to_image"]
+        sentence = message(
+            "expect-search",
+            "Among {samples:,} new photos, about {in_ten} of 100 searches by a caption will have its photo in the "
+            "first ten results, and {first} will have it first. Among more photos it is harder.",
+            samples=scores["samples"],
+            in_ten=of_100(recalls["r10"]),
+            first=of_100(recalls["r1"]),
+        )
+        return Expectation(recalls["r10"], sentence)
 
     def applies_to(self, data: Annotations) -> bool:
         return data.has_own_captions

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_vil_ft.core.messages import phrase
+from ernie_vil_ft.core.messages import message, phrase
 from ernie_vil_ft.core.parallel import evenly_spaced
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors, row_chunks
@@ -19,7 +19,20 @@ from ernie_vil_ft.formats.results.scores import ClassificationScores, ClassScore
 from ernie_vil_ft.formats.trust_file import HeldOutAnswers
 from ernie_vil_ft.tasks.calibration import MIN_IMAGES_TO_CALIBRATE, calibration_error, fit_logit_scale
 from ernie_vil_ft.tasks.classifier import Classifier
-from ernie_vil_ft.tasks.task import Annotations, Calibration, Outcome, Predictions, Targets, Task, TextEncoder
+from ernie_vil_ft.tasks.task import (
+    CALIBRATION_ERROR,
+    MACRO_F1,
+    Annotations,
+    Calibration,
+    Expectation,
+    Metric,
+    Outcome,
+    Predictions,
+    Targets,
+    Task,
+    TextEncoder,
+    of_100,
+)
 
 # It bounds the time that fitting the temperature takes.
 _MAX_COSINES = 1 << 22
@@ -32,13 +45,23 @@ class Classes(Task):
     title = phrase("classes")
     metrics = MappingProxyType(
         {
-            "accuracy": phrase("accuracy"),
-            "top5": phrase("top-5 accuracy"),
-            "macro_f1": phrase("macro-F1"),
-            "calibration_error": phrase("calibration error"),
+            "accuracy": Metric(phrase("accuracy"), phrase("Accuracy is the share of photos that get the right class.")),
+            "top5": Metric(
+                phrase("top-5 accuracy"), phrase("How often the right class is among the five best guesses.")
+            ),
+            "macro_f1": MACRO_F1,
+            "calibration_error": CALIBRATION_ERROR,
         }
     )
     selection_metrics = ("accuracy", "macro_f1")
+
+    def expectation(self, scores: Scores) -> Expectation:
+        sentence = message(
+            "expect-classes",
+            "About {right} of 100 new photos will get the right class.",
+            right=of_100(scores["accuracy"]),
+        )
+        return Expectation(scores["accuracy"], sentence)
 
     def applies_to(self, data: Annotations) -> bool:
         return any(label is not None for label in data.labels)

@@ -10,14 +10,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_vil_ft.core.messages import phrase
+from ernie_vil_ft.core.messages import message, phrase
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.formats.head_file import TagHead
 from ernie_vil_ft.formats.results.scores import ClassScores, Scores
 from ernie_vil_ft.tasks.calibration import calibration_error
 from ernie_vil_ft.tasks.classifier import Classifier, Tagger
-from ernie_vil_ft.tasks.task import Annotations, Outcome, Targets, Task, TextEncoder
+from ernie_vil_ft.tasks.task import (
+    CALIBRATION_ERROR,
+    MACRO_F1,
+    Annotations,
+    Expectation,
+    Metric,
+    Outcome,
+    Targets,
+    Task,
+    TextEncoder,
+    of_100,
+)
 
 # A row for each image and a column for each tag.
 Marks = NDArray[np.bool_]
@@ -30,14 +41,30 @@ class Tags(Task):
     title = phrase("tags")
     metrics = MappingProxyType(
         {
-            "mean_average_precision": phrase("mean average precision"),
-            "micro_f1": phrase("micro-F1"),
-            "macro_f1": phrase("macro-F1"),
-            "calibration_error": phrase("calibration error"),
+            "mean_average_precision": Metric(
+                phrase("mean average precision"),
+                phrase(
+                    "Mean average precision is 100% if, for every tag, the photos that have it score above all others."
+                ),
+            ),
+            "micro_f1": Metric(
+                phrase("micro-F1"),
+                phrase("The share of tags that are right, where a missed tag counts as much as a wrong one."),
+            ),
+            "macro_f1": MACRO_F1,
+            "calibration_error": CALIBRATION_ERROR,
         }
     )
     # Thresholds are set only once training is over, so F1 cannot choose a checkpoint.
     selection_metrics = ("mean_average_precision",)
+
+    def expectation(self, scores: Scores) -> Expectation:
+        sentence = message(
+            "expect-tags",
+            "On new photos, about {right} of 100 tags will be right, where a missed tag counts as much as a wrong one.",
+            right=of_100(scores["micro_f1"]),
+        )
+        return Expectation(scores["micro_f1"], sentence)
 
     def applies_to(self, data: Annotations) -> bool:
         return any(tags is not None for tags in data.tags)

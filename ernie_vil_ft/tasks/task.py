@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ernie_vil_ft.core.messages import Message, phrase
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.core.vectors import Vectors
 from ernie_vil_ft.formats.results.scores import Scores
@@ -94,13 +95,44 @@ class Calibration:
     answers: HeldOutAnswers
 
 
+class Metric(NamedTuple):
+    """What a metric is called, and a sentence that explains it to someone outside the field."""
+
+    title: str
+    meaning: str
+
+
+MACRO_F1 = Metric(
+    phrase("macro-F1"),
+    phrase("A label's F1 falls when it is missed or wrongly given. In this mean, rare labels count fully."),
+)
+CALIBRATION_ERROR = Metric(
+    phrase("calibration error"),
+    phrase("How far the model's own confidence is from how often it is right. Lower is better."),
+)
+
+
+def of_100(part: float, whole: float = 1) -> int:
+    """A share as a whole number. It is 100 only where nothing is wrong."""
+    if part < whole:
+        return min(round(100 * part / whole), 99)
+    return 100
+
+
+class Expectation(NamedTuple):
+    """The share of its answers that a model gets right, and a sentence that says so in plain words."""
+
+    share: float
+    sentence: Message
+
+
 class Task(ABC):
     """One kind of question about a picture. Its head is a classifier, which holds its decision rule."""
 
     name: str
     title: str
-    # The title of each overall metric, by its key in the scores.
-    metrics: Mapping[str, str]
+    # Each overall metric, by its key in the scores.
+    metrics: Mapping[str, Metric]
     # Those that can choose a checkpoint, where higher is better. The first is the task's own.
     selection_metrics: tuple[str, ...]
 
@@ -108,6 +140,10 @@ class Task(ABC):
     def metric(self) -> str:
         """The metric that the verdict is on."""
         return self.selection_metrics[0]
+
+    @abstractmethod
+    def expectation(self, scores: Scores) -> Expectation:
+        """What these scores let a user expect."""
 
     @abstractmethod
     def applies_to(self, data: Annotations) -> bool:

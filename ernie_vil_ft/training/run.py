@@ -34,6 +34,7 @@ from ernie_vil_ft.model.storage import save_encoder
 from ernie_vil_ft.preflight.output_checks import require_unchanged_output, resumes_in_place
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.settings.recipe import recipe_text
+from ernie_vil_ft.tasks.calibration import automatic_shares
 from ernie_vil_ft.training.activation_cache import cache_activations
 from ernie_vil_ft.training.audit_advice import audit_advice
 from ernie_vil_ft.training.baseline import (
@@ -341,6 +342,8 @@ class Run:
         result = self._result(after, kept_step, kept, conclusion)
         if finished.stock_agreement is not None:
             result["stock_agreement"] = finished.stock_agreement
+        if finished.trust.answers:
+            result["automatic"] = automatic_shares(finished.trust.answers)
         if not self._group.is_main:
             return result
 

@@ -22,7 +22,11 @@ from ernie_vil_ft.training.loss import contrastive_loss
 from ernie_vil_ft.training.scorer import SplitScorer
 
 _LOSS_BATCH = 256
-_TITLES = {**METRICS, "loss": phrase("validation loss"), "training_loss": phrase("training loss")}
+_TITLES = {
+    **{key: metric.title for key, metric in METRICS.items()},
+    "loss": phrase("validation loss"),
+    "training_loss": phrase("training loss"),
+}
 
 
 @dataclass

@@ -2,8 +2,9 @@ import pytest
 
 from ernie_vil_ft.report.advice import WeakClass, steps_after_evaluation, steps_after_training, weak_classes
 from ernie_vil_ft.report.score_tables import score_tables
+from ernie_vil_ft.report.summary import readiness_of
 
-SURE_HALF = [{"threshold": 0.9, "coverage": 0.5, "precision": 0.97}, {"threshold": 0, "coverage": 1, "precision": 0.8}]
+SURE_HALF = {"precision": 0.95, "coverage": 0.5}
 
 
 def tables_of(confusion):
@@ -33,23 +34,39 @@ def test_weak_classes_come_worst_first_with_their_commonest_mistake():
 
 
 @pytest.mark.parametrize(
-    ("verdict", "tables", "curve", "longer", "expected"),
+    ("verdict", "tables", "automatic", "longer", "expected"),
     [
-        (None, STRONG, [], LONGER, ["hold-out"]),
-        (verdict("better"), STRONG, [], LONGER, ["evaluate-fresh"]),
+        (None, STRONG, None, LONGER, ["hold-out"]),
+        (verdict("better"), STRONG, None, LONGER, ["evaluate-fresh"]),
         (verdict("better", 0.8), STRONG, SURE_HALF, LONGER, ["min-precision", "last-blocks", "evaluate-fresh"]),
-        (verdict("better", 0.8), WEAK, [], None, ["audit", "more-photos", "evaluate-fresh"]),
-        (verdict("unclear", samples=20), STRONG, [], None, ["more-images", "evaluate-fresh"]),
-        (verdict("worse"), STRONG, [], None, ["keep-base"]),
+        (verdict("better", 0.8), WEAK, None, None, ["more-photos", "audit", "evaluate-fresh"]),
+        (verdict("unclear", samples=20), STRONG, None, None, ["more-images", "evaluate-fresh"]),
+        (verdict("worse"), STRONG, None, None, ["keep-base"]),
     ],
 )
-def test_the_steps_after_training(verdict, tables, curve, longer, expected):
-    assert codes(steps_after_training(verdict, tables, curve, longer)) == expected
+def test_the_steps_after_training(verdict, tables, automatic, longer, expected):
+    assert codes(steps_after_training(verdict, tables, automatic, longer)) == expected
 
 
 @pytest.mark.parametrize(
     ("unseen", "verdict", "expected"),
-    [(0, None, ["use-unseen"]), (200, None, ["deploy"]), (200, verdict("worse"), ["keep-baseline"])],
+    [(0, None, ["use-unseen"]), (200, None, ["try"]), (200, verdict("worse"), ["keep-baseline"])],
 )
 def test_the_steps_after_an_evaluation(unseen, verdict, expected):
-    assert codes(steps_after_evaluation(unseen, verdict, STRONG, [])) == expected
+    assert codes(steps_after_evaluation(unseen, verdict, STRONG)) == expected
+
+
+@pytest.mark.parametrize(
+    ("share_right", "samples", "has_gaps", "is_worse", "level", "code"),
+    [
+        (0.99, 500, False, False, "yes", "ready"),
+        (0.9, 500, False, False, "partly", "ready-with-mistakes"),
+        (0.99, 500, True, False, "partly", "ready-in-part"),
+        (1.0, 20, False, False, "partly", "ready-too-early"),
+        (0.65, 500, True, False, "no", "ready-not-alone"),
+        (0.99, 500, False, True, "no", "ready-worse"),
+    ],
+)
+def test_only_a_model_with_no_gap_is_ready(share_right, samples, has_gaps, is_worse, level, code):
+    readiness = readiness_of(share_right, samples, has_gaps, is_worse)
+    assert (readiness.level, readiness.answer.code) == (level, code)

@@ -1,7 +1,7 @@
 import pytest
 
 from ernie_vil_ft.report.charts import coverage_chart
-from ernie_vil_ft.report.score_tables import operating_points
+from ernie_vil_ft.report.score_tables import observed_shares
 
 
 def curve(*points):
@@ -18,5 +18,5 @@ def test_the_precision_axis_starts_just_below_the_curve(lowest, floor):
 
 
 def test_each_precision_gets_its_widest_coverage():
-    points = operating_points(curve((0.2, 0.96), (0.4, 0.93), (0.6, 0.95), (1.0, 0.85)))
-    assert [(wanted, point["coverage"]) for wanted, point in points] == [(0.8, 1.0), (0.9, 0.6), (0.95, 0.6)]
+    shares = observed_shares(curve((0.2, 0.96), (0.4, 0.93), (0.6, 0.95), (1.0, 0.85)))
+    assert {share["precision"]: share["coverage"] for share in shares} == {0.8: 1.0, 0.9: 0.6, 0.95: 0.6, 0.99: 0}

@@ -38,9 +38,8 @@ def test_three_classes_show_the_wrong_label_first(browser):
     table_of([*rows, {"image": "misfiled & 放错.jpg", "label": HOSTILE, "colour": "red", "split": "valid"}])
     result = train(model="tiny", num_train_epochs=12, save_strategy="no")
     with opened(browser, "output/report.html") as page:
-        assert result["verdict"]["text"].partition(". ")[0] in page.inner_text("#verdict")
-        assert "right on 92.3% of the images" in page.inner_text("#verdict")
-        assert result["verdict"]["text"].splitlines()[0] in page.inner_text("body")
+        assert result["verdict"]["text"].partition(". ")[0] in page.inner_text("#gain")
+        assert "About 92 of 100 new photos" in page.inner_text("#verdict")
         assert page.locator("#curves polyline").count() == 4
         assert page.locator("#coverage polyline").count() == 1
         (mistake,) = page.locator("#mistakes figure").all_inner_texts()
@@ -116,7 +115,7 @@ def test_the_report_shows_one_language_at_a_time(browser, trained):
 def test_a_chinese_reader_gets_the_report_and_the_model_card_in_chinese(browser, model_copy):
     in_chinese("report", model_copy)
     assert english_in((model_copy / "model_card.md").read_text(encoding="utf-8")) == []
-    with opened(browser, model_copy / "report.html") as page:
+    with opened(browser, model_copy / "report.html", locale="zh-CN") as page:
         assert page.inner_text("h1") == page.title() == "微调报告"
 
 
@@ -132,9 +131,9 @@ def test_an_evaluation_page_leads_with_the_unseen_images(browser, trained):
     model = trained[1]
     result = command("eval", "--model", model, "--data", "new", "--baseline", model, "--report", "page.html")
     with opened(browser, "page.html") as page:
-        assert f"trained on 1 of these {result['samples'] + 1} images" in page.inner_text("#seen")
+        assert f"trained on 1 of these {result['samples'] + 1} images" in page.inner_text("#method")
         assert result["unseen"]["accuracy"] == result["accuracy"]
-        assert f"{result['unseen']['accuracy']:.1%}" in page.inner_text("#score")
+        assert f"About {100 * result['accuracy']:.0f} of 100" in page.inner_text("#score")
         assert page.locator("#totals tr").nth(1).inner_text().count(f"{result['unseen']['accuracy']:.1%}") == 2
         assert "房子\n4 of 8 right (50%). Most often mistaken for 小鱼." in page.inner_text("#weak")
         assert "ernie-ft audit" in page.inner_text("#next")

@@ -8,14 +8,17 @@ from ernie_vil_ft.report.console.scores import compared
 from ernie_vil_ft.report.reports import write_evaluation_report
 from ernie_vil_ft.report.score_tables import metric_rows
 from ernie_vil_ft.tasks import registry
+from ernie_vil_ft.tasks.task import Expectation, Metric
 
 SCORES = {"split": "test", "samples": 40, "mean_overlap": 0.75}
 
 
 @pytest.fixture
 def new_task(monkeypatch):
-    monkeypatch.setitem(registry.METRICS, "mean_overlap", "mean overlap")
-    monkeypatch.setattr(registry, "TASKS", (SimpleNamespace(metric="mean_overlap"),))
+    monkeypatch.setitem(registry.METRICS, "mean_overlap", Metric("mean overlap", "How much two boxes share."))
+    expectation = Expectation(0.75, "Boxes will overlap by three quarters.")
+    task = SimpleNamespace(metric="mean_overlap", expectation=lambda scores: expectation)
+    monkeypatch.setattr(registry, "TASKS", (task,))
 
 
 def test_a_new_tasks_metric_is_in_the_terminals_table(new_task):
@@ -25,10 +28,10 @@ def test_a_new_tasks_metric_is_in_the_terminals_table(new_task):
 
 def test_a_new_tasks_metric_is_on_the_page(new_task):
     result = {**SCORES, "seen_in_training": 0, "warnings": []}
-    write_evaluation_report(Path("eval.html"), result, read_examples(Path()), "model")
+    write_evaluation_report(Path("eval.html"), result, "mean_overlap", read_examples(Path()), "model")
     page = Path("eval.html").read_text(encoding="utf-8")
-    assert "The mean overlap is 75.0%, on 40 images." in page
-    assert "Mean overlap" in page
+    assert "Boxes will overlap by three quarters." in page
+    assert "Mean overlap" in page and "How much two boxes share." in page
 
 
 def test_only_an_error_is_better_when_low():

@@ -37,6 +37,13 @@ class CoveragePoint(TypedDict):
     precision: float
 
 
+class AutomaticShare(TypedDict):
+    """The share of the answers that are accepted when at least `precision` of those must be right."""
+
+    precision: float
+    coverage: float
+
+
 class ClassificationScores(TypedDict, total=False):
     """There for data with classes."""
 

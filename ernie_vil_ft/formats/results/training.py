@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from ernie_vil_ft.core.names import Fit, Tune
 from ernie_vil_ft.formats.results.common import SkippedFile, Warned
-from ernie_vil_ft.formats.results.scores import Scores, Verdict
+from ernie_vil_ft.formats.results.scores import AutomaticShare, Scores, Verdict
 
 # The weights in the output folder: those of a step, the base model's after the warm start, or the base model's.
 Kept = Literal["tuned", "fit", "base"]
@@ -83,6 +83,8 @@ class _SometimesInResult(TypedDict, total=False):
     skipped_steps: int
     # Where the head was written into the text pooler: the share of photos on which stock PaddleNLP gives our answer.
     stock_agreement: float
+    # Where the model takes --min-precision: what that accepts of the held-out answers.
+    automatic: list[AutomaticShare]
     # How the model makes a picture square. A dry run has not chosen yet.
     fit: Fit
 

@@ -84,10 +84,10 @@ def blend_summary(result: BlendResult) -> str:
 def _scores_by_heading(row: BlendRow) -> dict[str, BlendScore]:
     scores = {}
     if "validation" in row:
-        metric = METRICS[row["validation"]["metric"]]
+        metric = METRICS[row["validation"]["metric"]].title
         scores[message("blend-heading-validation", "validation {metric}", metric=metric).text] = row["validation"]
     if "general" in row:
-        metric = METRICS[row["general"]["metric"]]
+        metric = METRICS[row["general"]["metric"]].title
         scores[message("blend-heading-general", "general {metric}", metric=metric).text] = row["general"]
     return scores
 
