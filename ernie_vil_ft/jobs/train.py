@@ -19,10 +19,13 @@ from ernie_vil_ft.preflight.outcome_checks import outcome_warnings
 from ernie_vil_ft.preflight.plan import Plan
 from ernie_vil_ft.preflight.plan_lines import plan_lines, time_line
 from ernie_vil_ft.preflight.planner import Planner
-from ernie_vil_ft.preflight.times import cpu_rates, estimate_times
-from ernie_vil_ft.system.installation import require_paddle
+from ernie_vil_ft.preflight.times import Rates, cpu_rates, estimate_times
+from ernie_vil_ft.system.installation import loading_problems, require_paddle
 from ernie_vil_ft.system.ranks import Ranks
 from ernie_vil_ft.system.self_test import require_self_test
+
+# Timing loads Paddle, which takes some seconds.
+_SECONDS_WORTH_TIMING = 30
 
 
 def run_train(settings: dict[str, Any], observer: Observer) -> TrainResult:
@@ -42,8 +45,19 @@ def run_train(settings: dict[str, Any], observer: Observer) -> TrainResult:
     if may_choose:
         plan = by_default(planner, plan)
     if may_choose and plan.times:
-        plan = replace(plan, longer=longer_run(planner, plan, cpu_rates()))
+        rates = _rates_for(plan)
+        plan = replace(plan, times=estimate_times(plan, rates), longer=longer_run(planner, plan, rates))
     return _carry_out(settings, plan, observer, started)
+
+
+def _rates_for(plan: Plan) -> Rates:
+    """NumPy's rate can be half of Paddle's, so a long run is timed on real batches."""
+    assert plan.times
+    if plan.times.total(plan.steps) < _SECONDS_WORTH_TIMING or loading_problems():
+        return cpu_rates()
+    from ernie_vil_ft.training.timing import measure_rates
+
+    return measure_rates(plan)
 
 
 def _train_within_limit(

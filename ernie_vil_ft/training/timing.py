@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import timeit
 from dataclasses import replace
 from itertools import cycle, islice
@@ -21,6 +20,8 @@ _BLOCKS = 3
 _CPU_TOKENS = 1200
 _GPU_PICTURES = 32
 _REPEATS = 3
+# Idle cores take a moment to reach their rate, and a virtual machine stalls now and then. So the best repeat counts.
+_SECONDS_OF_REPEATS = 0.7
 # The backward pass takes twice the arithmetic of the forward one.
 _PASSES_A_STEP = 3
 
@@ -58,4 +59,7 @@ def measure_rates(plan: Plan) -> Rates:
 
 def _seconds_of(work: Callable[[], object]) -> float:
     work()  # The first call also allocates.
-    return statistics.median(timeit.repeat(work, number=1, repeat=_REPEATS))
+    seconds: list[float] = []
+    while len(seconds) < _REPEATS or sum(seconds) < _SECONDS_OF_REPEATS:
+        seconds.append(timeit.timeit(work, number=1))
+    return min(seconds)
