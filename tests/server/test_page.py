@@ -63,7 +63,7 @@ def test_chosen_dropped_and_pasted_photos_get_the_servers_answers_as_bars(page, 
     send_file(page, "paste", SUN)
     expect(page.locator(".card h2")).to_contain_text(["太阳", "小鱼", "太阳"])
     expect(page.locator(".card").last.get_by_role("alert")).to_contain_text("html.jpg: a web page")
-    (prediction,) = client.post("/predict", files={"files": SUN.read_bytes()}, data={"top": 3}).json()["predictions"]
+    (prediction,) = client.post("/predict", files={"files": SUN.read_bytes()}, data={"top": 4}).json()["predictions"]
     bars = page.locator(".card").first.locator(".bars li")
     expect(bars).to_have_text([f"{best['name']}{best['score']:.1%}" for best in prediction["top"]])
     page.get_by_role("button", name="Remove all").click()
@@ -73,14 +73,14 @@ def test_chosen_dropped_and_pasted_photos_get_the_servers_answers_as_bars(page, 
 def test_typed_labels_apply_to_the_photos_shown_and_stay_text(page, hostile):
     hostile = hostile.rstrip(";")  # A separator.
     page.set_input_files("#photo-files", {"name": hostile, "mimeType": "image/png", "buffer": SUN.read_bytes()})
-    expect(page.locator(".bars li")).to_have_count(3)
+    expect(page.locator(".bars li")).to_have_count(4)
     page.get_by_label("Try your own labels").fill(f"太阳，{hostile}")
     page.keyboard.press("Enter")
     expect(page.locator(".bars li")).to_have_count(2)
     assert set(page.locator(".bars .name").all_inner_texts()) == {"太阳", hostile}
     expect(page.locator(".card footer")).to_have_text(hostile)
     page.get_by_role("button", name="Use the trained classes").click()
-    expect(page.locator(".bars li")).to_have_count(3)
+    expect(page.locator(".bars li")).to_have_count(4)
 
 
 @pytest.mark.parametrize("typed", ["苹果、香蕉，牛奶", "苹果；香蕉; 牛奶。", "苹果　香蕉 牛奶", "苹果,香蕉,牛奶,苹果,"])

@@ -74,7 +74,7 @@ def test_a_tile_has_a_products_name_and_price_and_each_product_has_one(page):
 def test_the_filters_are_the_catalogs_columns_and_are_shared_with_the_address(page):
     assert page.locator(".facet > .name").all_inner_texts() == ["价格（元）", "分类"]
     page.get_by_label("分类").select_option("<5 岁")
-    page.get_by_label("价格（元） at most").fill("12")
+    page.get_by_label("价格（元） max").fill("12")
     page.keyboard.press("Enter")
     assert titles(page) == ["商品3", "商品7", "商品11"]
     search(page, "A007")
@@ -87,7 +87,7 @@ def test_the_filters_are_the_catalogs_columns_and_are_shared_with_the_address(pa
 
 
 def test_filters_that_keep_nothing_say_so(page):
-    page.get_by_label("价格（元） at least").fill("1000")
+    page.get_by_label("价格（元） min").fill("1000")
     page.keyboard.press("Enter")
     expect(page.get_by_text("Nothing matches with these filters.")).to_be_visible()
     page.get_by_role("button", name="Remove the filters").click()

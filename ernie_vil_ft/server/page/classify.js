@@ -169,7 +169,8 @@ function answerOf({ answer }) {
     return [answer.wasMissed ? element("p", { className: "soft" }, say("no_answer")) : notice("error", answer.refusal)];
   }
   const { top, tags, unknown } = answer.prediction;
-  const first = tags?.length ? tags : top.slice(0, BARS);
+  const best = top.length > BARS + 1 ? top.slice(0, BARS) : top; // Folding one bar away saves no room.
+  const first = tags?.length ? tags : best;
   const others = top.filter((scored) => !first.some(({ label }) => label === scored.label));
   const isMuted = (unknown && areAllTrained()) || tags?.length === 0;
   return [

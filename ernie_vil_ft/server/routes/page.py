@@ -183,8 +183,8 @@ def _sentences() -> dict[str, Text]:
         # Filters
         "filters": phrase("Filters"),
         "any_value": phrase("Any"),
-        "at_least": phrase("at least"),
-        "at_most": phrase("at most"),
+        "at_least": phrase("min"),
+        "at_most": phrase("max"),
         "remove_filter": phrase("Remove the filter {filter}"),
         "clear_filters": phrase("Remove the filters"),
         "filter_gone": phrase("A filter in this address does not fit the catalog as it is now."),
