@@ -44,7 +44,9 @@ def prepare(work: Path) -> None:
     for number in range(1, PRODUCTS_A_CLASS + 1):
         for kind in sorted(folder.name for folder in SAMPLE_DATA.iterdir()):
             price = 5 + 7 * len(rows) % 23
-            rows.append(f"{SAMPLE_DATA / kind}/{number:02}.png,P{len(rows):03},{kind}贴纸 {number} 号,{kind},¥{price}.90")
+            rows.append(
+                f"{SAMPLE_DATA / kind}/{number:02}.png,P{len(rows):03},{kind}贴纸 {number} 号,{kind},¥{price}.90"
+            )
     (work / "catalog.csv").write_text("\n".join(rows), encoding="utf-8")
     ft.load(work / "output").embed(work / "catalog.csv", work / "index")
 

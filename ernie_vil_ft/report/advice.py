@@ -26,6 +26,11 @@ class WeakClass:
     samples: int
     taken_for: str | None
 
+    @property
+    def mistakes(self) -> int:
+        """How many of its images were missed."""
+        return self.samples - self.right
+
 
 class NextStep(NamedTuple):
     """Advice, and the command or the flag that goes with it, if any."""

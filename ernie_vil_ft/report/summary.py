@@ -24,6 +24,7 @@ from ernie_vil_ft.report.advice import (
 )
 from ernie_vil_ft.report.score_tables import ScoreTables, observed_shares
 from ernie_vil_ft.tasks.calibration import automatic_shares
+from ernie_vil_ft.tasks.captions import CAPTIONS
 from ernie_vil_ft.tasks.classes import CLASSES
 from ernie_vil_ft.tasks.registry import task_of_metric
 from ernie_vil_ft.tasks.task import of_100
@@ -55,10 +56,14 @@ class Summary:
 _NOT_MEASURED = Readiness("partly", message("ready-unknown", "Not known: it was tried on no new photos."))
 
 
-def readiness_of(share_right: float, samples: int, has_gaps: bool, is_worse: bool) -> Readiness:
+def readiness_of(
+    share_right: float, samples: int, has_gaps: bool, is_worse: bool, is_search: bool = False
+) -> Readiness:
     """`has_gaps` is whether some class or tag is weak, or was not checked."""
     if is_worse:
         return Readiness("no", message("ready-worse", "No: the model that it is compared with does better."))
+    if share_right < WEAK_ACCURACY and is_search:
+        return Readiness("partly", message("ready-to-browse", "For browsing: many searches miss the exact photo."))
     if share_right < WEAK_ACCURACY:
         return Readiness("no", message("ready-not-alone", "Not on its own: a person must check its answers."))
     if has_gaps:
@@ -133,8 +138,9 @@ def _summary(
     scored = {row.title for row in tables.classes}
     unchecked = [label for label in labels if label not in scored] if scored else []
     is_worse = verdict is not None and verdict["outcome"] == "worse"
+    has_gaps = bool(weak or unchecked)
     return Summary(
-        readiness=readiness_of(expectation.share, scores["samples"], bool(weak or unchecked), is_worse),
+        readiness=readiness_of(expectation.share, scores["samples"], has_gaps, is_worse, metric == CAPTIONS.metric),
         steps=steps,
         export=None if is_worse else EXPORT,
         expectation=expectation.sentence,

@@ -136,7 +136,9 @@ function relabel() {
 }
 
 function choose() {
-  update({ choice: { labels: proposal() ?? issues[state.current].labels, words: "" } });
+  const labels = proposal() ?? issues[state.current].labels;
+  update({ choice: { labels, words: "" } });
+  byId("choices").querySelector(":checked")?.scrollIntoView({ block: "center" });
 }
 
 function matchesWords(entry) {
@@ -206,14 +208,17 @@ function image(base64, loading = "eager") {
   return element("img", { alt: "", loading, src: source(base64) });
 }
 
-/** Name `labels`. The pictures are of those that `others` lacks, since the two sides differ in these. */
+/** Name `labels`. Those that `others` lacks stand out, and the pictures are of them. */
 function drawLabels(section, labels, others) {
-  const names = (labels ?? []).map((label) => classByLabel.get(label).name).join(" + ");
-  const isUntagged = hasTags && labels?.length === 0;
-  section.querySelector(".name").replaceChildren(isUntagged ? byId("no-tag").content.cloneNode(true) : names);
-  section.hidden = !names && !isUntagged;
-
   const differing = (labels ?? []).filter((label) => !others?.includes(label));
+  const names = (labels ?? []).map((label) => {
+    return element("span", { className: differing.includes(label) ? "differs" : "" }, classByLabel.get(label).name);
+  });
+  const isUntagged = hasTags && labels?.length === 0;
+  const parts = isUntagged ? [byId("no-tag").content.cloneNode(true)] : names.flatMap((name) => [" + ", name]).slice(1);
+  section.querySelector(".name").replaceChildren(...parts);
+  section.hidden = parts.length === 0;
+
   const each = Math.ceil(PICTURES_SHOWN / differing.length);
   const pictures = differing.flatMap((label) => classByLabel.get(label).typical.slice(0, each));
   section.querySelector(".pictures").replaceChildren(...pictures.slice(0, PICTURES_SHOWN).map((one) => image(one)));
@@ -292,6 +297,7 @@ function drawChoice() {
     row.control.checked = isTicked;
     row.hidden = !isTicked && !matchesWords(classes[index]);
   });
+  byId("chosen").textContent = labels.map((label) => classByLabel.get(label).name).join(" + ");
   byId("apply").disabled = !hasTags && labels.length === 0;
 }
 
@@ -309,7 +315,6 @@ function draw() {
   drawDialog(byId("chooser"), state.choice !== null);
   if (state.choice) {
     drawChoice();
-    byId("choices").querySelector(":focus, :checked")?.scrollIntoView({ block: "nearest" });
   }
   drawDialog(byId("next-step"), state.showsNextStep);
   if (state.showsNextStep) {

@@ -7,7 +7,8 @@ import { searchByPhoto } from "./results.js";
 import { addressOf, drawIfChanged, go, openTab, state, update } from "./state.js";
 
 const BARS = 3;
-const CLASSES_SHOWN_AT_FIRST = 40;
+// More would push the answers off the screen, so they are folded.
+const CLASSES_SHOWN_AT_FIRST = window.innerWidth > 640 ? 40 : 8;
 const SEPARATORS = /[,，、;；|｜\t\n]/;
 const CHINESE = /\p{Script=Han}/u;
 
