@@ -35,8 +35,9 @@ def is_no_match(thresholds: Thresholds, query: Vectors, kind: Literal["text", "p
         return None if thresholds.picture is None else best < thresholds.picture
     if thresholds.text is None:
         return None
-    real, unrelated = (numbers.reshape(-1, len(query)) for numbers in thresholds.references)
-    return bool(best + _nearness(real @ query) - _nearness(unrelated @ query) < thresholds.text)
+    # Not with @: it wakes BLAS's threads, which then spin on the cores that the next search needs.
+    real, unrelated = (np.einsum("ij,j", numbers.reshape(-1, len(query)), query) for numbers in thresholds.references)
+    return bool(best + _nearness(real) - _nearness(unrelated) < thresholds.text)
 
 
 def has_words(entry: Entry, text: str) -> bool:
