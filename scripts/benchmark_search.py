@@ -43,6 +43,9 @@ from ernie_vil_ft.jobs.encode import run_encode_texts
 TOP = 10
 SMALL_ROWS = 1000
 ADDED_PHOTOS = 100
+ROUNDS = 2
+# NumPy's threads keep the cores busy for a moment after a product, which would slow whatever comes next.
+_SECONDS_OF_SPINNING = 0.3
 _MIXED_AT_ONCE = 10_000
 
 
@@ -123,14 +126,19 @@ class Benchmark:
             search = Search(self.model, index, TOP, None, where, None)
             for query in self.queries:  # A server has its partitions in memory.
                 search.find(query, "text")
+            ours = []
+            theirs = []
+            for _ in range(ROUNDS):
+                time.sleep(_SECONDS_OF_SPINNING)
+                ours += [
+                    timed(partial(search.find, query, "text", text)) for text, query in zip(self.texts, self.queries)
+                ]
+                theirs += [timed(partial(exact_best, vectors, query, keeps)) for query in self.queries]
             recalls = []
-            seconds = []
-            for text, query in zip(self.texts, self.queries):
-                (hits, _), *ours = timed(partial(search.find, query, "text", text))
-                best, *theirs = timed(partial(exact_best, vectors, query, keeps))
+            for ((hits, _), *_), (best, *_) in zip(ours, theirs):
                 recalls.append(np.isin(best, [hit.entry.row for hit in hits]).mean())
-                seconds.append([ours, theirs])
-            (wall, cpu), (their_wall, their_cpu) = 1000 * np.median(seconds, axis=0)
+            wall, cpu = 1000 * np.median([seconds for _, *seconds in ours], axis=0)
+            their_wall, their_cpu = 1000 * np.median([seconds for _, *seconds in theirs], axis=0)
             print(
                 f"| {' '.join(where) or 'None'} | {1 if keeps is None else keeps.mean():.1%} | {np.mean(recalls):.3f} "
                 f"| {wall:.1f} | {their_wall:.1f} | {their_wall / wall:.1f} "
