@@ -21,6 +21,7 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from packaging.version import Version
 
 from ernie_vil_ft.core.errors import InputError, input_error
 from ernie_vil_ft.core.messages import message
@@ -39,7 +40,10 @@ _MARKER = ".ernie-ft-index"
 _STORAGE_OPTIONS = {"new_table_data_storage_version": "2.0"}
 # It ranks unit vectors as their cosines do. With "dot", LanceDB 0.27 ranks quantized vectors wrongly.
 _DISTANCE = "l2"
-_CLUSTERING = {"sample_rate": 64, "max_iterations": 20}
+_CLUSTERING = {"sample_rate": 128, "max_iterations": 20}
+# RaBitQ turns most rows away by one bit a dimension, and so is faster than scalar quantization at the same recall.
+_FIRST_WITH_RABITQ = Version("0.42")
+_RABITQ_BITS = 7
 # A search pays for each column that it reads, so "entry" has the whole row. These are for choosing rows by.
 _OWN_COLUMNS = ("path", "kind", "text", "table", "fields", "root", "digest", "key")
 _ENGINE_ERRORS = (OSError, RuntimeError, ValueError, pa.ArrowException)
@@ -154,12 +158,13 @@ class IndexTable:
             search = search.where(" AND ".join(conditions), prefilter=True)
         if approximation and approximation.probes:
             probes = approximation.partitions if everywhere else approximation.probes
-            search = search.maximum_nprobes(approximation.partitions).minimum_nprobes(probes)
-            search = search.refine_factor(approximation.refine_factor)
+            search = search.nprobes(probes).refine_factor(approximation.refine_factor)
         else:
             search = search.bypass_vector_index()
         with _reading(self.path):
             found = search.select(["entry", "_distance"]).limit(top).to_arrow()
+        if len(found) < top and approximation and approximation.probes and not everywhere:
+            return self.nearest(query, top, conditions, everywhere=True)
         scores = [(length**2 + 1 - distance) / (2 * length) for distance in found["_distance"].to_pylist()]
         return sorted(map(Hit, scores, _entries_in(found)), key=lambda hit: (-hit.score, hit.entry.row))
 
@@ -277,14 +282,15 @@ class DraftTable(IndexTable):
             self._table.optimize(cleanup_older_than=age + margin, delete_unverified=True)
 
     def build_indexes(self, partitions: int, looked_up: Sequence[str]) -> None:
-        """Cluster and quantize the vectors, and sort the rows by their keys and by these columns of a catalog."""
+        """Cluster and quantize the vectors, and sort the rows by their keys and by these columns of the table."""
         kinds = _lancedb().index
-        sorted_columns = ["row", "key", *map(text_column, looked_up)]
+        sorted_columns = ["row", "key", *looked_up]
         with _writing(self.path):
             if "config" in inspect.signature(self._table.create_index).parameters:
-                self._table.create_index(
-                    "embedding", config=kinds.IvfSq(_DISTANCE, num_partitions=partitions, **_CLUSTERING)
-                )
+                config = kinds.IvfSq(_DISTANCE, num_partitions=partitions, **_CLUSTERING)
+                if Version(_lancedb().__version__) >= _FIRST_WITH_RABITQ and self.header.width % 8 == 0:
+                    config = kinds.IvfRq(_DISTANCE, num_partitions=partitions, num_bits=_RABITQ_BITS, **_CLUSTERING)
+                self._table.create_index("embedding", config=config)
                 for column in sorted_columns:
                     self._table.create_index(column, config=kinds.BTree())
                 return

@@ -73,25 +73,32 @@ def _is_first_of_its_group(cells: pa.ChunkedArray) -> np.ndarray:
 
 def outline_of(index: IndexTable) -> CatalogOutline:
     """It reads whole columns, so it is kept for as long as that version of the index."""
-    if index in _OUTLINES:
-        return _OUTLINES[index]
+    if index not in _OUTLINES:
+        names = list(index.header.columns)
+        code = find_columns(names, {}).group
+        name = product_name_column(names)
+        _OUTLINES[index] = CatalogOutline(
+            name=name or code, price=price_column(names), product=code or name, facets=facets_of(index)
+        )
+    return _OUTLINES[index]
+
+
+def facets_of(index: IndexTable) -> list[Facet]:
+    """The columns that are worth filtering by, with the price first."""
     names = list(index.header.columns)
     roles = find_columns(names, {})
-    name = product_name_column(names)
     price = price_column(names)
+    not_for_filters = {product_name_column(names), roles.split, *roles.media, *code_columns(tuple(names))}
     facets = []
-    not_for_filters = {name, roles.split, *roles.media, *code_columns(tuple(names))}
     for column in sorted(names, key=lambda column: column != price):
-        kinds = index.header.columns[column]
         if column in not_for_filters:
             continue
+        kinds = index.header.columns[column]
         if kinds.get("number", 0) > kinds.get("text", 0):
             facets.append(Facet(column=column, values=None))
         elif values := _values_to_choose_from(index, column):
             facets.append(Facet(column=column, values=values))
-    outline = CatalogOutline(name=name or roles.group, price=price, product=roles.group or name, facets=facets)
-    _OUTLINES[index] = outline
-    return outline
+    return facets
 
 
 def _values_to_choose_from(index: IndexTable, column: str) -> list[str]:

@@ -9,8 +9,10 @@ from dataclasses import replace
 from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.messages import message
 from ernie_vil_ft.core.parallel import evenly_spaced
+from ernie_vil_ft.formats.index_cells import number_column, text_column
 from ernie_vil_ft.formats.index_file import Approximation
 from ernie_vil_ft.formats.index_table import DraftTable
+from ernie_vil_ft.index.browsing import facets_of
 from ernie_vil_ft.index.no_match import fit_thresholds
 from ernie_vil_ft.index.reader import code_columns
 from ernie_vil_ft.index.samples import UNRELATED, Samples, exact_neighbours
@@ -20,7 +22,8 @@ APPROXIMATE_FROM = 10_000
 MIN_RECALL = 0.985
 _TOP = 10
 _RECALL_QUERIES = 64
-_QUERY_LENGTHS = (1, 2, 4)
+# A longer query chooses partitions more by angle, which suits texts. Of lengths that tie, the first is taken.
+_QUERY_LENGTHS = (4, 1)
 # Rows that were added since the vectors were clustered are all compared with each query.
 _MAX_UNINDEXED = 2000
 _MAX_UNTIDY_VERSIONS = 100
@@ -34,11 +37,12 @@ def calibrate(table: DraftTable, model: LoadedModel, published: int | None, diag
     is_large = header.rows >= APPROXIMATE_FROM
     if is_large and (approximation is None or header.rows >= 2 * approximation.rows):
         table.tidy(published)
-        partitions = round(math.sqrt(header.rows))
+        # A search pays for each partition that it opens, so there are fewer than the usual square root.
+        partitions = math.ceil(math.sqrt(header.rows) / 8)
         model.observer.note(
             message("clustering", "Clustering {rows:,} vectors, for fast search.", rows=header.rows).text
         )
-        table.build_indexes(partitions, code_columns(tuple(header.columns)))
+        table.build_indexes(partitions, _columns_to_sort_by(table))
         _check_recall(table, Approximation(partitions, header.rows), samples, diagnostics)
     elif approximation is None or not is_large:
         table.header = replace(header, approximation=None)
@@ -51,6 +55,14 @@ def calibrate(table: DraftTable, model: LoadedModel, published: int | None, diag
     thresholds = header.thresholds
     if thresholds is None or header.changes - thresholds.changes > header.rows / 4:
         table.header = replace(table.header, thresholds=fit_thresholds(table, samples))
+
+
+def _columns_to_sort_by(table: DraftTable) -> list[str]:
+    """Those of the products' codes and of the likely filters, which then need no scan."""
+    columns = list(map(text_column, code_columns(tuple(table.header.columns))))
+    for facet in facets_of(table):
+        columns.append(text_column(facet["column"]) if facet["values"] else number_column(facet["column"]))
+    return columns
 
 
 def _needs_tidying(table: DraftTable, approximation: Approximation) -> bool:
@@ -80,7 +92,7 @@ def _check_recall(table: DraftTable, built: Approximation, samples: Samples, dia
             found += sum(hit.score >= scores[-1] - 1e-5 for hit in hits)  # By score, since copies tie.
         return float(found / exact.size)
 
-    quick = replace(built, probes=math.ceil(built.partitions / 16), refine_factor=5)
+    quick = replace(built, probes=math.ceil(built.partitions / 8), refine_factor=5)
     built = max((replace(quick, query_length=length) for length in _QUERY_LENGTHS), key=recall_of)
     for probes, refine_factor in _efforts(built.partitions):
         trial = replace(built, probes=probes, refine_factor=refine_factor)
@@ -99,9 +111,9 @@ def _check_recall(table: DraftTable, built: Approximation, samples: Samples, dia
 def _efforts(partitions: int) -> list[tuple[int, int]]:
     """Partitions to search, and candidates to score exactly for each result."""
     efforts = []
-    # Real queries can be harder than any that is sampled, and a tenth costs little beside the rest of a search.
-    probes = math.ceil(partitions / 10)
+    # Real queries can be harder than any that is sampled, and a third costs little beside the rest of a search.
+    probes = math.ceil(partitions / 3)
     while probes < partitions:
-        efforts.append((probes, 5 if probes < partitions / 4 else 10))
+        efforts.append((probes, 2 if probes < partitions / 2 else 10))
         probes = math.ceil(probes * 1.3)
     return [*efforts, (partitions, 10), (partitions, 50)]
