@@ -21,9 +21,9 @@ _MIN_PICTURES = 40
 _NEIGHBOURS = 32
 # Photos of one thing come in bursts, which say nothing of how near a new photo is.
 _BURST = 8
-_NEAREST_TEXTS = 3
+_NEAREST_TEXTS = 10
 _REAL_FLAGGED = 0.05
-_UNRELATED_FLAGGED = 0.95
+_UNRELATED_FLAGGED = 0.94
 # A model that would flag more of the real queries cannot tell.
 _MAX_REAL_FLAGGED = 0.25
 _MIN_UNRELATED = 20
