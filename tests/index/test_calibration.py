@@ -96,6 +96,11 @@ def test_a_filter_that_keeps_only_what_is_far_from_the_query_finds_the_best_of_i
     assert [hit.entry.row for hit in hits] == np.argsort(-scores)[:10].tolist()
 
 
+def test_more_rows_than_the_nearest_partitions_hold_are_all_found(large):
+    table, vectors = large
+    assert len(table.nearest(vectors[0], 9000, [])) == 9000
+
+
 def test_an_sku_is_looked_up_in_a_large_index(large):
     assert find(large[0], "A4321")[0][0].entry.row == 4321
 

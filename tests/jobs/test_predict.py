@@ -59,6 +59,7 @@ def test_awkward_files_give_in_predict_what_they_give_in_convert(model):
 
 def test_labels_replace_the_trained_classes(model):
     result = model.predict(FISH, labels="房子，小鱼, 汽车")
+    assert model.predict(FISH, labels="房子、小鱼，汽车") == result
     top = result["predictions"][0]["top"]
     assert {one["label"] for one in top} == {"房子", "小鱼", "汽车"}
     assert sum(one["score"] for one in top) == pytest.approx(1)

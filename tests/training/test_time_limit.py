@@ -125,6 +125,14 @@ def test_a_limited_run_is_no_worse_than_the_frozen_fit_and_its_recipe_repeats_it
     assert changed("output", "again") == set()
 
 
+def test_only_a_long_plan_is_timed_on_real_batches(shop, monkeypatch):
+    monkeypatch.setattr("ernie_vil_ft.training.timing.measure_rates", lambda plan: SLOW)
+    long_run = {**shop, "tune": "full", "max_steps": 10**6}
+    plan = Planner(long_run).plan()
+    assert train(**long_run, dry_run=True)["plan"]["seconds"] == estimate_times(plan, SLOW).total(plan.steps)
+    assert train(**shop, dry_run=True)["plan"]["seconds"] < estimate_times(Planner(shop).plan(), SLOW).total(0)
+
+
 def test_steps_that_only_harm_leave_the_frozen_fit(shop):
     result = train(**shop, tune="full", max_steps=4, learning_rate=3)
     assert result["kept"] == "fit" and result["after"]["accuracy"] > 0.9
