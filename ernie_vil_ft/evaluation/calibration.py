@@ -210,13 +210,20 @@ def fit_head(encoder: PaddleEncoder, classes: Sequence[ClassPrompts], evidence: 
 
 
 def beats_its_priors(head: Head, classes: Sequence[ClassPrompts], evidence: Evidence) -> bool:
-    """Whether it is right more often. A model that is as good keeps its pooler, and what it knows of other labels."""
+    """Whether it is the better bet, which it is unless it mends no answer or is a standard error behind.
+
+    It holds the priors too, and is judged here on fits with fewer photos than its own. A model that it does not
+    replace keeps its pooler, and what it knows of other labels.
+    """
     images = evidence.held_out.images
     _, logits = held_out_head(classes, evidence.held_out, head.mixture)
     if not len(logits):
         return True
-    by_priors = (images.vectors @ head.mixture.priors.T).argmax(axis=1)
-    return bool(np.sum(logits.argmax(axis=1) == images.labels) > np.sum(by_priors == images.labels))
+    head_is_right = logits.argmax(axis=1) == images.labels
+    priors_are_right = (images.vectors @ head.mixture.priors.T).argmax(axis=1) == images.labels
+    wins = np.sum(head_is_right & ~priors_are_right)
+    losses = np.sum(priors_are_right & ~head_is_right)
+    return bool(wins > 0 and losses - wins < np.sqrt(wins + losses))
 
 
 def held_out_head(

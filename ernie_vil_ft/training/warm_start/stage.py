@@ -116,7 +116,7 @@ class WarmStartStage:
         return Encoded(sample.select(rows), vectors[rows], np.ones(len(rows), bool))
 
     def _put_in_discriminant(self) -> bool:
-        """Write the head that a run with no steps would fit into the pooler, unless the base model is as good."""
+        """Write the head that a run with no steps would fit into the pooler, unless the base model is better."""
         encoder = self.images.encoder
         classes = self.plan.train.classes
         sample = self._distinct_sample()
