@@ -37,6 +37,8 @@ def run_train(settings: dict[str, Any], observer: Observer) -> TrainResult:
     planner = Planner(settings)
     plan = planner.plan()
     observer.shows_bars = not plan.settings.disable_tqdm
+    if plan.model.needs_download and not plan.settings.dry_run:
+        require_reachable(plan.model.name)
     limit = plan.settings.time_limit
     # A run that is under way, or one that a launcher has started, can no longer choose. It only keeps the limit.
     may_choose = not plan.checkpoint and not plan.settings.test_only and ranks.world_size == 1
@@ -140,8 +142,6 @@ def _get_ready(plan: Plan, observer: Observer) -> Plan:
 
     Call it before --nproc starts its processes, which then find the model on disk.
     """
-    if plan.model.needs_download:
-        require_reachable(plan.model.name)
     _test_gpu(plan, observer)
     if not plan.model.needs_download:
         return plan
