@@ -112,8 +112,7 @@ def _verdict_message(verdict: Verdict | None) -> Message:
         return message("no-verdict", "There is no verdict: that takes images that the model was not trained on.")
     sentences = [verdict_figures(verdict)]
     if verdict.get("never_found"):
-        labels = some(verdict["never_found"], limit=10)
-        sentences.append(message("verdict-never-found", "It never finds these classes: {labels}.", labels=labels))
+        sentences.append(never_found_line(verdict))
     if verdict["chose_checkpoint"]:
         sentences.append(
             message(
@@ -124,6 +123,12 @@ def _verdict_message(verdict: Verdict | None) -> Message:
     if "method" in verdict:
         sentences.append(method_line(verdict))
     return message("verdict-sentences", "{sentences}", sentences=some(sentences, len(sentences), separator="\n"))
+
+
+def never_found_line(verdict: Verdict) -> Message:
+    """Names the classes of which no image was recognised."""
+    labels = some(verdict["never_found"], limit=10)
+    return message("verdict-never-found", "It never finds these classes: {labels}.", labels=labels)
 
 
 def method_line(verdict: Verdict) -> Message:

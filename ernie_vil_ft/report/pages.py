@@ -21,7 +21,7 @@ from markupsafe import Markup
 from ernie_vil_ft.core.language import Language, current_language, speaking, translate
 from ernie_vil_ft.core.messages import Message, Text, fill, localized
 from ernie_vil_ft.core.text import printable
-from ernie_vil_ft.evaluation.verdict import method_line, verdict_headline
+from ernie_vil_ft.evaluation.verdict import method_line, never_found_line, verdict_headline
 from ernie_vil_ft.files.outputs import writing_file
 from ernie_vil_ft.tasks.registry import METRICS
 from ernie_vil_ft.tasks.task import of_100
@@ -70,6 +70,7 @@ def _templates(is_html: bool) -> jinja2.Environment:
         metric=METRICS.__getitem__,
         of_100=of_100,
         method_line=method_line,
+        never_found_line=never_found_line,
         verdict_headline=verdict_headline,
         in_language=_in_language,
         script_source=_script_source,
