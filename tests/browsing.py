@@ -52,6 +52,11 @@ def is_on_screen(page, selector):
     return min(box["x"], box["y"]) >= 0 and all(box[at] + box[side] <= size[side] + 1 for at, side in _SIDES)
 
 
+def look(page):
+    """Wait as long as a person needs to see the review's picture."""
+    page.wait_for_selector('#keep[aria-disabled="false"], #end:visible')
+
+
 def _answer(dialog, events):
     if dialog.type != "beforeunload":
         events.append(dialog)

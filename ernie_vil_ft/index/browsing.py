@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
 from ernie_vil_ft.formats.index_cells import from_hex, text_column
@@ -62,7 +63,7 @@ def browse(
     return index.take_entries(np.sort(row_ids)[start : start + count].tolist()), len(row_ids)
 
 
-def _is_first_of_its_group(cells: pa.ChunkedArray) -> np.ndarray:
+def _is_first_of_its_group(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
     """A row with no value is a group of its own."""
     cells = cells.fill_null("").combine_chunks()
     is_first = pc.equal(cells, "").to_numpy(zero_copy_only=False)

@@ -3,7 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from browsing import chromium, opened
+from browsing import chromium, look, opened
 
 from ernie_vil_ft import convert, train
 from ernie_vil_ft.auditing import review
@@ -57,9 +57,12 @@ def test_the_loop_from_wrong_labels_to_a_model_that_is_right(messy, base):
     result = command("audit", "--model", base)
     assert wrong_labels(result) == PLANTED
 
-    with chromium() as browser, opened(browser, result["page"], scripts=2) as page:
+    with chromium() as browser, opened(browser, result["page"], scripts=3) as page:
+        look(page)
         page.keyboard.press("r")
+        look(page)
         page.click("#relabel")
+        look(page)
         page.keyboard.press("d")
         with page.expect_download() as download:
             page.click("#save")

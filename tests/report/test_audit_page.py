@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from browsing import HOSTILE, SMALL_PHONE, is_on_screen, opened
+from browsing import HOSTILE, SMALL_PHONE, is_on_screen, look, opened
 
 from ernie_vil_ft.core.prompts import tags_in_cell
 from ernie_vil_ft.formats.manifest import AppliedCorrection
@@ -57,11 +57,6 @@ def downloaded_rows(page):
     assert content.startswith("\ufeffimage_id,action,label\r\n".encode())
     page.keyboard.press("Escape")
     return list(csv.reader(content.decode("utf-8-sig").splitlines()))[1:]
-
-
-def look(page):
-    """Wait as long as a person needs to see the picture."""
-    page.wait_for_selector('#keep[aria-disabled="false"], #end:visible')
 
 
 def press(page, *keys):

@@ -246,6 +246,7 @@ def test_every_route_answers_as_the_schema_says(client):
         ("/v1/embeddings", client.post("/v1/embeddings", json={"input": TEXTS, "encoding_format": "base64"})),
         ("/search", client.get("/search?q=太阳&among=texts")),
         ("/search", client.post("/search?top=99", files=uploads(SUN, field="file"))),
+        ("/catalog", client.get("/catalog")),
         ("/entries", client.get("/entries?start=79")),
         ("/entries/{row}", client.get("/entries/82")),
         ("/thumbnails/{row}", client.get("/thumbnails/80")),
