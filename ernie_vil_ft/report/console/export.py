@@ -99,10 +99,11 @@ def update_summary(result: UpdateResult) -> str:
         lines.append(message("classes-added", "New classes: {labels}.", labels=some(result["added"], 20)))
     if result["removed"]:
         lines.append(message("classes-withdrawn", "Withdrawn: {labels}.", labels=some(result["removed"], 20)))
+    if photos := sum(result["photos"].values()):
+        lines.append(message("photos-added", "Added {photos}.", photos=counted(photos, "image")))
     written = message(
         "update-written",
-        "Added {photos}. {output} has {classes}. Pass it as --model from now on, also to the next update.",
-        photos=counted(sum(result["photos"].values()), "image"),
+        "{output} has {classes}. Pass it as --model from now on, also to the next update.",
         output=result["output_dir"],
         classes=counted(len(result["classes"]), "class"),
     )
