@@ -10,7 +10,7 @@ from typing import Callable
 import numpy as np
 
 from ernie_vil_ft.conversion.staging import Staged
-from ernie_vil_ft.data.look_alike import look_alike_clusters
+from ernie_vil_ft.data.look_alike import chance_distance, look_alike_clusters
 
 _SECONDS_WITHIN_A_BURST = 10
 # What the files say is not used where one group would have more of a class: too little would be left to hold out.
@@ -65,13 +65,14 @@ def group_rows(
     # Guesses stay within a class, and within a split that the source gives.
     guessed = [row for row in everything if not (has_named_column and rows[row].record.group)]
     has_titles = len({row.record.captions for row in rows}) >= _MIN_TITLES
+    chance = _chance_distance(rows)
     for members in _sharing(guessed, lambda row: (rows[row].record.label, rows[row].record.split or "train")):
         for together in _said_by_files(rows, members, has_folders, has_titles):
             groups.join(together, is_certain=False)
-        _join_look_alikes(rows, members, copies, groups, is_class=rows[members[0]].record.label is not None)
+        _join_look_alikes(rows, members, copies, groups, None if rows[members[0]].record.label is None else chance)
         # Photos with the same tags are as a class.
         for alike in _sharing(members, lambda row: rows[row].record.tags is not None and (rows[row].record.tags,)):
-            _join_look_alikes(rows, alike, copies, groups, is_class=True)
+            _join_look_alikes(rows, alike, copies, groups, chance)
 
     names = {}
     for members in _sharing(everything, lambda row: (groups.root(row),)):
@@ -114,8 +115,14 @@ def _bursts(rows: Sequence[Staged], members: Rows) -> list[list[int]]:
     return bursts
 
 
+def _chance_distance(rows: Sequence[Staged]) -> float:
+    labelled = [row for row in rows if row.look and (row.record.label is not None or row.record.tags is not None)]
+    labelled.sort(key=lambda row: row.image_hash)
+    return chance_distance([row.look for row in labelled], [(row.record.label, row.record.tags) for row in labelled])
+
+
 def _join_look_alikes(
-    rows: Sequence[Staged], members: Rows, copies: Sequence[str], groups: _Groups, is_class: bool
+    rows: Sequence[Staged], members: Rows, copies: Sequence[str], groups: _Groups, chance: float | None
 ) -> None:
     # In the order of their content, so that names and the order of files change nothing.
     in_order = sorted((row for row in members if rows[row].look), key=lambda row: rows[row].image_hash)
@@ -126,5 +133,5 @@ def _join_look_alikes(
     for number, unit in enumerate(units):
         looks[number] = np.mean([np.frombuffer(rows[row].look, np.uint8) for row in unit], axis=0).round()
     photos = np.array([len({copies[row] for row in unit}) for unit in units])
-    for cluster in look_alike_clusters(looks, photos, is_class):
+    for cluster in look_alike_clusters(looks, photos, chance):
         groups.join([units[number][0] for number in cluster], is_certain=False)

@@ -1,13 +1,14 @@
 """Finds the photos of a class that look alike, with no model.
 
 People photograph one thing several times in one place. Such photos share their colours and much of their layout, so
-Ward's clustering of those puts most of them together.
+Ward's clustering of those puts most of them together. It would also cluster independent photos, by their colours, and
+a class would then be tested on a colour that it has never seen. So a cluster must be more alike than chance.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ernie_vil_ft.core.parallel import map_ahead
+from ernie_vil_ft.core.parallel import evenly_spaced, map_ahead
 from ernie_vil_ft.data.split import Split
 from ernie_vil_ft.system.hardware import available_cores
 
@@ -23,6 +24,9 @@ from ernie_vil_ft.system.hardware import available_cores
 PHOTOS_A_GROUP = 8
 # With fewer, holding one out would take most of a class away.
 _MIN_GROUPS = 3
+# The share of the pairs from different classes that are as alike as a group must be.
+_ALIKE_BY_CHANCE = 0.02
+_PHOTOS_FOR_CHANCE = 1024
 # Clusters are bursts, however long, where the next merge is this many times as high as the last. No continuum of
 # pictures has such a jump, and the bounds on the variance inside them leave out mere varieties and a stray pair.
 _BURST_JUMP = 3.5
@@ -56,39 +60,67 @@ def look_of(pictures: Sequence[Image.Image]) -> bytes:
 
 def with_groups(split: Split) -> Split:
     """The split, in which alike photos are groups if its dataset has none: upstream's, or one before version 3."""
-    by_label = defaultdict(list)
-    for row, sample in enumerate(split.samples):
-        if not sample.group:
-            by_label[sample.label].append(row)
-    if not by_label:
+    rows = [row for row, sample in enumerate(split.samples) if not sample.group]
+    if not rows:
         return split
     samples = list(split.samples)
-    for label, rows in by_label.items():
-        content = b"".join(map_ahead(lambda row: look_of(split.samples[row].pictures()), rows, available_cores()))
-        looks = np.frombuffer(content, np.uint8).reshape(len(rows), -1)
-        for cluster in look_alike_clusters(looks, np.ones(len(rows)), is_class=label is not None):
-            group = min(samples[rows[member]].image_hash for member in cluster)
+    all_looks = list(map_ahead(lambda row: look_of(split.samples[row].pictures()), rows, available_cores()))
+    chance = chance_distance(all_looks, [samples[row].label for row in rows])
+    by_label = defaultdict(list)
+    for row, look in zip(rows, all_looks):
+        by_label[samples[row].label].append((row, look))
+    for label, members in by_label.items():
+        class_rows, looks = zip(*members)
+        for cluster in look_alike_clusters(_stacked(looks), np.ones(len(looks)), None if label is None else chance):
+            group = min(samples[class_rows[member]].image_hash for member in cluster)
             for member in cluster:
-                samples[rows[member]] = samples[rows[member]]._replace(group=group)
+                samples[class_rows[member]] = samples[class_rows[member]]._replace(group=group)
     return replace(split, samples=samples)
 
 
-def look_alike_clusters(looks: NDArray[Any], photos: NDArray[Any], is_class: bool) -> list[NDArray[np.intp]]:
-    """The rows of each cluster. A row of `looks` stands for that many of `photos`, which belong together already."""
-    from scipy.cluster.hierarchy import fcluster, linkage
+def chance_distance(looks: Sequence[bytes], classes: Sequence[Hashable]) -> float:
+    """How near the looks of unrelated photos come, as those of different classes show. One class shows nothing."""
+    rows = evenly_spaced(range(len(looks)), _PHOTOS_FOR_CHANCE)
+    numbers: dict[Hashable, int] = {}
+    labels = np.array([numbers.setdefault(classes[row], len(numbers)) for row in rows])
+    if len(numbers) < 2:
+        return np.inf
+    distances = _distances(_stacked([looks[row] for row in rows]))
+    return float(np.quantile(distances[labels[:, None] != labels], _ALIKE_BY_CHANCE))
 
+
+def look_alike_clusters(looks: NDArray[Any], photos: NDArray[Any], chance: float | None) -> list[NDArray[np.intp]]:
+    """The rows of each cluster. A row of `looks` stands for that many of `photos`, which belong together already.
+
+    `chance` is the `chance_distance`. Photos of no class have None, and only their tight bursts are clusters: pictures
+    that are merely alike are what a search must tell apart.
+    """
     if len(looks) < 3:
         return [np.array([row]) for row in range(len(looks))]
     clusters = []
     for rows in _blocks(looks, np.arange(len(looks))):
-        merges = linkage(_distances(looks[rows]), "ward")
-        count = _burst_count(merges[:, 2])
-        # Without classes, pictures that are merely alike are what a search must tell apart.
-        if is_class:
-            count = min(count, max(_MIN_GROUPS, int(photos[rows].sum()) // PHOTOS_A_GROUP))
-        numbers = fcluster(merges, count, "maxclust") if merges[-1, 2] and count < len(rows) else np.arange(len(rows))
+        numbers = _cluster_numbers(_distances(looks[rows]), int(photos[rows].sum()), chance)
         clusters += [rows[numbers == number] for number in np.unique(numbers)]
     return clusters
+
+
+def _cluster_numbers(distances: NDArray[np.float64], photos: int, chance: float | None) -> NDArray[np.intp]:
+    from scipy.cluster.hierarchy import linkage
+
+    size = len(distances)
+    numbers = np.arange(size)
+    if not distances.any():
+        return numbers
+    merges = linkage(distances[np.triu_indices(size, 1)], "ward")
+    burst_merges = size - _burst_count(merges[:, 2])
+    possible_merges = 0 if chance is None else size - max(_MIN_GROUPS, photos // PHOTOS_A_GROUP)
+    members = [[row] for row in range(size)]
+    for step in range(max(burst_merges, possible_merges)):
+        left, right = (members[int(side)] for side in merges[step, :2])
+        members.append(left + right)
+        if step < burst_merges or distances[np.ix_(left, right)].mean() <= chance:
+            numbers[left + right] = size + step
+    return numbers
 
 
 def _burst_count(heights: NDArray[Any]) -> int:
@@ -116,9 +148,13 @@ def _blocks(looks: NDArray[Any], rows: NDArray[np.intp]) -> Iterator[NDArray[np.
         yield from _blocks(looks, half)
 
 
+def _stacked(looks: Sequence[bytes]) -> NDArray[np.uint8]:
+    return np.frombuffer(b"".join(looks), np.uint8).reshape(len(looks), -1)
+
+
 def _distances(looks: NDArray[Any]) -> NDArray[np.float64]:
-    """Each pair's distance, in SciPy's condensed form. A matrix product is many times as fast as its `pdist`."""
+    """The distance from each to each. A matrix product is many times as fast as SciPy's `pdist`."""
     points = looks.astype(np.float64)
     products = points @ points.T
     squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
-    return np.sqrt(squares[np.triu_indices(len(points), 1)].clip(0))
+    return np.sqrt(squares.clip(0))

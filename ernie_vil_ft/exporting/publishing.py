@@ -134,7 +134,7 @@ def _without_photos(profile: PhotoProfile) -> ClassProfile | None:
     groups = np.arange(len(vectors))
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
-        for cluster in look_alike_clusters(vectors[rows], np.ones(len(rows)), is_class=True):
+        for cluster in look_alike_clusters(vectors[rows], np.ones(len(rows)), chance=np.inf):
             groups[rows[cluster]] = rows[cluster[0]]
     # The mean of one photo would be its vector.
     has_company = np.bincount(labels)[labels] > 1

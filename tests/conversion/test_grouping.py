@@ -38,9 +38,14 @@ def test_a_burst_of_any_length_stays_in_one_split(length):
     assert stay_together(burst_of)
 
 
-def test_independent_photos_make_groups_of_about_eight():
+def test_photos_far_more_alike_than_those_of_other_classes_make_groups_of_about_eight():
     convert(make_classes(Path("photos"), {"red": 80, "blue": 80}), valid_fraction=0)
     assert open_split("train").groups.max() + 1 == 20
+
+
+def test_photos_no_more_alike_than_those_of_other_classes_mostly_stay_apart():
+    convert(make_classes(Path("photos"), dict.fromkeys("abcd", 16)), valid_fraction=0)
+    assert open_split("train").groups.max() + 1 >= 48
 
 
 def test_capture_times_keep_unlike_photos_together():
@@ -116,7 +121,7 @@ def test_blocks_keep_most_bursts_that_one_clustering_finds(monkeypatch):
     looks = (np.repeat(random.uniform(40, 200, (100, 64)), 8, axis=0) + random.normal(0, 2, (800, 64))).astype(np.uint8)
 
     def whole_bursts():
-        clusters = look_alike.look_alike_clusters(looks, np.ones(800), is_class=True)
+        clusters = look_alike.look_alike_clusters(looks, np.ones(800), chance=np.inf)
         return sum(np.count_nonzero(np.bincount(rows // 8) == 8) for rows in clusters)
 
     assert whole_bursts() == 100
