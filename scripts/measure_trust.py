@@ -9,13 +9,15 @@ photos then show the real accuracy, what --min-precision gives, and how many are
 from __future__ import annotations
 
 import argparse
+import random
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 import ernie_vil_ft as ft
-from benchmarks.one_folder import TestPhotos, add_table_arguments, as_class_folders, read_photos
+from benchmarks.one_folder import Photo, TestPhotos, add_table_arguments, as_class_folders, read_photos
 
 
 def measure_run(options: argparse.Namespace, folder: Path, seed: int, test: TestPhotos) -> float:
@@ -43,23 +45,39 @@ def measure_run(options: argparse.Namespace, folder: Path, seed: int, test: Test
     return float(told - is_right.mean())
 
 
+def drawn(photos: list[Photo], shots: int, seed: int) -> list[Photo]:
+    """So many training and test photos of each class. Classes with fewer are left out."""
+    by_class = defaultdict(list)
+    for photo in random.Random(seed).sample(photos, len(photos)):
+        by_class[photo.label, photo.split].append(photo)
+    chosen = []
+    for label in sorted({photo.label for photo in photos}):
+        training, test = by_class[label, "train"], by_class[label, "test"]
+        if min(len(training), len(test)) >= shots:
+            chosen += training[:shots] + test[:shots]
+    return chosen
+
+
 def main() -> None:
     """Measure each seed."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add_table_arguments(parser)
     parser.add_argument("--unrelated", type=Path, required=True, help="A folder of photos of something else")
     parser.add_argument("--config", help="A recipe, such as cpu-deep")
+    parser.add_argument("--shots", type=int, help="Draw only so many photos a class, anew for each seed")
     parser.add_argument("--seeds", type=int, nargs="+", default=[42, 43, 44])
     parser.add_argument("--min-precision", type=float, default=0.95)
     options = parser.parse_args()
     photos = read_photos(options)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        ft.convert(
-            as_class_folders([photo for photo in photos if photo.split == "train"], folder / "photos"), folder / "data"
-        )
-        test = TestPhotos([photo for photo in photos if photo.split == "test"], folder / "test")
-        gaps = [measure_run(options, folder, seed, test) for seed in options.seeds]
+    gaps = []
+    for seed in options.seeds:
+        chosen = drawn(photos, options.shots, seed) if options.shots else photos
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            training = as_class_folders([photo for photo in chosen if photo.split == "train"], folder / "photos")
+            ft.convert(training, folder / "data")
+            test = TestPhotos([photo for photo in chosen if photo.split == "test"], folder / "test")
+            gaps.append(measure_run(options, folder, seed, test))
     print(f"Told less real: {np.mean(gaps):+.3f}")
 
 
