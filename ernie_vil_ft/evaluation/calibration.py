@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, product
 from typing import TYPE_CHECKING, Any
 
@@ -105,6 +106,8 @@ class Evidence:
     is_honest: bool
     # Whether the weights know all the training photos.
     is_tuned: bool
+    # The training vectors, where only a photo and its crops are a group.
+    by_photo: LabelledVectors
 
     @classmethod
     def of(cls, classes: Sequence[ClassPrompts], train: Encoded, valid: Encoded | None) -> Evidence:
@@ -125,6 +128,7 @@ class Evidence:
         if not is_honest:
             crossed = held_out = cross_validate(replace(images, may_test=is_photo), class_count)
         photos = np.bincount(images.labels[is_photo], minlength=class_count)
+        photo_rows = np.array([*range(len(train.split)), *train.crop_rows])
         return cls(
             statistics,
             photos,
@@ -132,7 +136,17 @@ class Evidence:
             held_out,
             is_honest,
             not train.is_unseen.any(),
+            replace(images, groups=photo_rows[rows]),
         )
+
+    @cached_property
+    def to_choose_on(self) -> HeldOut:
+        """What the discriminant is weighed against the priors on. No score is told from it.
+
+        A fit without a group lacks some of its class's variety, and one without a photo knows the rest of its burst.
+        Either alone would choose wrongly with few photos.
+        """
+        return joined([self.held_out, cross_validate(self.by_photo, len(self.photos))])
 
     def profile(self) -> ClassProfile | None:
         """What tells unknown photos, if there are enough photos to set its thresholds."""
@@ -193,7 +207,10 @@ def fit_head(encoder: PaddleEncoder, classes: Sequence[ClassPrompts], evidence: 
     Vectors that were trained on these classes are no priors: a class that is added later would have none like them.
     """
     priors = encoder.embed_classes(classes)
-    prior_weight, weight = choose_weights(evidence.held_out, priors if use_priors and evidence.is_honest else None)
+    if use_priors and evidence.is_honest:
+        prior_weight, weight = choose_weights(evidence.to_choose_on, priors)
+    else:
+        prior_weight, weight = choose_weights(evidence.held_out, None)
     mixture = Mixture(weight, prior_weight, priors, encoder.logit_scale, encoder.network.pooler())
     scale = class_vectors(evidence.statistics, mixture).scale
     answers = None
@@ -215,8 +232,8 @@ def beats_its_priors(head: Head, classes: Sequence[ClassPrompts], evidence: Evid
     It holds the priors too, and is judged here on fits with fewer photos than its own. A model that it does not
     replace keeps its pooler, and what it knows of other labels.
     """
-    images = evidence.held_out.images
-    _, logits = held_out_head(classes, evidence.held_out, head.mixture)
+    images = evidence.to_choose_on.images
+    _, logits = held_out_head(classes, evidence.to_choose_on, head.mixture)
     if not len(logits):
         return True
     head_is_right = logits.argmax(axis=1) == images.labels

@@ -24,7 +24,7 @@ _FOLDS = 10
 _MAX_LOGITS = 1 << 25
 _MAX_TO_CHOOSE_ON = 2000
 _PRIOR_WEIGHTS = (12.5, 25, 50, 100, 200, 400, 800)
-_WEIGHTS = tuple(np.geomspace(0.25, 16, 13).tolist())
+_WEIGHTS = tuple(np.geomspace(1 / 16, 16, 17).tolist())
 # The priors must lower the held-out loss by this much to be used: smaller gains do not hold on new photos.
 _MIN_GAIN_FROM_PRIORS = 0.01
 
@@ -99,7 +99,7 @@ def score_with(statistics: ClassStatistics, images: LabelledVectors) -> HeldOut:
 
 
 def joined(parts: list[HeldOut]) -> HeldOut:
-    """The images of all parts. Their groups must be numbered apart."""
+    """The images of all parts. To be counted, their groups must be numbered apart."""
     images = LabelledVectors(
         vectors=np.concatenate([part.images.vectors for part in parts]),
         labels=np.concatenate([part.images.labels for part in parts]),

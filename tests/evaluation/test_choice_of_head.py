@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -18,7 +20,8 @@ def is_head_chosen(wins, losses):
     images = LabelledVectors(by_priors, np.zeros(count, int), np.arange(count), np.ones(count, bool))
     statistics = images.statistics(2)
     held_out = HeldOut(np.arange(count), images, by_head, np.zeros((count, 2)))
-    evidence = Evidence(statistics, statistics.counts, held_out, held_out, is_honest=True, is_tuned=False)
+    untested = replace(images, may_test=~images.may_test)
+    evidence = Evidence(statistics, statistics.counts, held_out, held_out, True, False, by_photo=untested)
     mixture = Mixture(weight=1, prior_weight=0, priors=np.eye(2, dtype=np.float32), prior_scale=30, pooler=None)
     return beats_its_priors(Head(None, None, statistics, mixture, None), CLASSES, evidence)
 

@@ -118,3 +118,9 @@ def test_the_pooler_gives_every_prompt_of_a_class_its_vector():
     assert put_head_into(encoder, classes, sparing_other_labels(head, encoder, templates), NEW.vectors) > 0.995
     for known, vector in zip(classes, class_vectors(head.statistics, mixture).vectors):
         assert encoder.embed_texts(known.prompts) @ vector == pytest.approx(1, abs=1e-4)
+
+
+def test_a_good_base_model_loses_little_to_three_photos_a_class():
+    good = fit_class_vectors(photos(30, seed=1), CLUELESS, 30)
+    mixed = [accuracy(fit_class_vectors(photos(3, seed), good.vectors, good.scale).vectors) for seed in range(2, 10)]
+    assert min(mixed) > accuracy(good.vectors) - 0.02
