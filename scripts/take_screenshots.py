@@ -64,6 +64,7 @@ def show_audit(page: Page, work: Path, address: str) -> None:
 def show_report(page: Page, work: Path, address: str) -> None:
     """The first screen."""
     page.goto((work / "output" / "report.html").as_uri())
+    page.wait_for_selector("body:not([aria-busy])")
 
 
 def show_classes(page: Page, work: Path, address: str) -> None:

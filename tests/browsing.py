@@ -34,6 +34,7 @@ def opened(browser, path, scripts=1, **options):
         page.on(event, lambda what: events.append(getattr(what, "url", what)))
     page.on("dialog", lambda dialog: _answer(dialog, events))
     page.goto(address)
+    wait_for_start(page)
     yield page
     seen = {event for event in events if not str(event).startswith("data:")}
     assert seen == {address}, seen
@@ -50,6 +51,10 @@ def is_on_screen(page, selector):
     box = page.locator(selector).first.bounding_box()
     size = page.viewport_size
     return min(box["x"], box["y"]) >= 0 and all(box[at] + box[side] <= size[side] + 1 for at, side in _SIDES)
+
+
+def wait_for_start(page):
+    page.wait_for_selector("body:not([aria-busy])", state="attached")
 
 
 def look(page):

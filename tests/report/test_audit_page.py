@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from browsing import HOSTILE, SMALL_PHONE, is_on_screen, look, opened
+from browsing import HOSTILE, SMALL_PHONE, is_on_screen, look, opened, wait_for_start
 
 from ernie_vil_ft.core.prompts import tags_in_cell
 from ernie_vil_ft.formats.manifest import AppliedCorrection
@@ -158,6 +158,7 @@ def test_two_tabs_add_up(browser):
     with review(browser) as page:
         other = page.context.new_page()
         other.goto(page.url)
+        wait_for_start(other)
         press(page, "k", "k")
         other.wait_for_selector("#did-keep:visible")
         press(other, "ArrowRight", "ArrowRight", "d")
@@ -170,6 +171,7 @@ def test_after_back_relabel_saves_the_class_that_is_shown(browser):
         click(page, "#choose", choice("onerror"), "#apply", "#choose", choice("onerror"))
         page.goto("about:blank")
         page.go_back()
+        wait_for_start(page)
         assert (page.inner_text("#position"), page.inner_text("#proposed .name")) == ("2.", "red (红色)")
         press(page, "r")
         assert downloaded_rows(page) == [[FIRST, "relabel", HOSTILE], ["'=1+1.jpg", "relabel", "red"]]
@@ -205,6 +207,7 @@ def test_the_review_returns_to_what_was_skipped_and_then_ends(browser):
         assert "the person who sent you this page" in page.inner_text("#end")
         assert [action for _, action, _ in downloaded_rows(page)] == ["keep"] * 4
         page.reload()
+        wait_for_start(page)
         assert page.is_visible("#done")
 
 
@@ -249,16 +252,38 @@ def test_decisions_survive_a_reload_but_not_another_audit(browser):
     with review(browser) as page:
         press(page, "k", "d")
         page.reload()
+        wait_for_start(page)
         assert (page.inner_text("#decided"), page.inner_text("#position")) == ("2", "3.")
         Path("audit.html").write_bytes(render_audit(replace(PAGE, issues=PAGE.issues[::-1])))
         page.reload()
+        wait_for_start(page)
         assert page.inner_text("#decided") == "0"
+
+
+def test_storage_is_not_touched_before_the_browser_has_answered(browser):
+    """Chromium would now and then give the page a storage that is never saved."""
+    with review(browser) as page:
+        page.add_init_script("""
+            const storage = Object.getOwnPropertyDescriptor(window, 'localStorage');
+            const estimate = navigator.storage.estimate.bind(navigator.storage);
+            let hasAnswered = false;
+            navigator.storage.estimate = () => estimate().finally(() => (hasAnswered = true));
+            window.answeredAtUse = [];
+            Object.defineProperty(window, 'localStorage', {get() {
+                answeredAtUse.push(hasAnswered);
+                return storage.get.call(window);
+            }});
+        """)
+        page.reload()
+        wait_for_start(page)
+        assert set(page.evaluate("answeredAtUse")) == {True}
 
 
 def test_the_review_works_where_the_browser_has_no_storage(browser):
     with review(browser) as page:
         page.add_init_script("Object.defineProperty(window, 'localStorage', {get() { throw new Error('denied') }})")
         page.reload()
+        wait_for_start(page)
         press(page, "k", "d")
         assert [action for _, action, _ in downloaded_rows(page)] == ["keep", "drop"]
 
@@ -288,5 +313,6 @@ def test_the_page_follows_the_browsers_language_until_it_is_switched(browser):
         assert english_in(page.inner_text("body")) == []
         page.click("text=English")
         page.reload()
+        wait_for_start(page)
         assert page.inner_text("h1") == page.title() == "Label audit"
         assert page.inner_text("#decided") == "4"

@@ -417,4 +417,4 @@ function start() {
   goToUndecided();
 }
 
-start();
+storageIsReady.then(start);

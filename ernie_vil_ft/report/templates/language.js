@@ -1,3 +1,9 @@
+// A local file that uses localStorage as it loads is sometimes given, by Chromium, a copy that is never saved or shared.
+// An answer from the browser shows that the page is known there.
+const storageIsReady = Promise.allSettled([navigator.storage?.estimate()]);
+document.body.setAttribute("aria-busy", true);
+storageIsReady.then(() => document.body.removeAttribute("aria-busy"));
+
 // Shows the language that the reader chose last, or else the browser's. Without this script, the switch still works.
 {
   const STORED_NAME = "ernie-ft-language";
@@ -24,6 +30,8 @@
       storage()?.setItem(STORED_NAME, language);
     });
   }
-  const wanted = [storage()?.getItem(STORED_NAME), ...navigator.languages, document.documentElement.lang];
-  show(wanted.map((tag) => tag?.split("-")[0]).find((language) => language in switches));
+  storageIsReady.then(() => {
+    const wanted = [storage()?.getItem(STORED_NAME), ...navigator.languages, document.documentElement.lang];
+    show(wanted.map((tag) => tag?.split("-")[0]).find((language) => language in switches));
+  });
 }
