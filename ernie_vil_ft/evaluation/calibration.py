@@ -63,11 +63,16 @@ class Encoded:
     is_unseen: NDArray[np.bool_]
     crop_rows: Sequence[int] = ()
 
+    @property
+    def sample_rows(self) -> NDArray[np.int64]:
+        """For each vector, the row of its sample."""
+        return np.array([*range(len(self.split)), *self.crop_rows], np.int64)
+
     def labelled(self, classes: Sequence[ClassPrompts]) -> LabelledVectors:
         """A row for each vector. One of no class has -1, and with no `classes` all are of class 0."""
         numbers: dict[str | None, int] = {image_class.label: number for number, image_class in enumerate(classes)}
         labels = np.array([numbers.get(label, -1 if classes else 0) for label in self.split.labels], np.int64)
-        rows = [*range(len(self.split)), *self.crop_rows]
+        rows = self.sample_rows
         may_test = np.concatenate([self.is_unseen, np.zeros(len(self.crop_rows), bool)])
         return LabelledVectors(self.vectors, labels[rows], self.split.groups[rows], may_test)
 
@@ -77,7 +82,7 @@ def tagged_vectors(tags: Sequence[ClassPrompts], train: Encoded, valid: Encoded 
     numbers = {tag.label: number for number, tag in enumerate(tags)}
     parts = [train, valid] if valid else [train]
     images = [part.labelled(()) for part in parts]
-    samples = [part.split.samples[row] for part in parts for row in (*range(len(part.split)), *part.crop_rows)]
+    samples = [part.split.samples[row] for part in parts for row in part.sample_rows.tolist()]
     truth = np.zeros((len(samples), len(tags)), bool)
     for row, sample in enumerate(samples):
         truth[row, [numbers[tag] for tag in sample.tags or () if tag in numbers]] = True
@@ -127,16 +132,14 @@ class Evidence:
         is_honest = len(np.unique(held_out.images.groups)) >= _MIN_HELD_OUT_GROUPS
         if not is_honest:
             crossed = held_out = cross_validate(replace(images, may_test=is_photo), class_count)
-        photos = np.bincount(images.labels[is_photo], minlength=class_count)
-        photo_rows = np.array([*range(len(train.split)), *train.crop_rows])
         return cls(
-            statistics,
-            photos,
-            replace(crossed, rows=rows[crossed.rows]),
-            held_out,
-            is_honest,
-            not train.is_unseen.any(),
-            replace(images, groups=photo_rows[rows]),
+            statistics=statistics,
+            photos=np.bincount(images.labels[is_photo], minlength=class_count),
+            crossed=replace(crossed, rows=rows[crossed.rows]),
+            held_out=held_out,
+            is_honest=is_honest,
+            is_tuned=not train.is_unseen.any(),
+            by_photo=replace(images, groups=train.sample_rows[rows]),
         )
 
     @cached_property
