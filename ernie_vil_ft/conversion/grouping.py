@@ -10,7 +10,7 @@ from typing import Callable
 import numpy as np
 
 from ernie_vil_ft.conversion.staging import Staged
-from ernie_vil_ft.data.look_alike import chance_distance, look_alike_clusters
+from ernie_vil_ft.data.look_alike import TIGHT_BURSTS_ONLY, chance_distance, look_alike_clusters
 
 _SECONDS_WITHIN_A_BURST = 10
 # What the files say is not used where one group would have more of a class: too little would be left to hold out.
@@ -69,7 +69,8 @@ def group_rows(
     for members in _sharing(guessed, lambda row: (rows[row].record.label, rows[row].record.split or "train")):
         for together in _said_by_files(rows, members, has_folders, has_titles):
             groups.join(together, is_certain=False)
-        _join_look_alikes(rows, members, copies, groups, None if rows[members[0]].record.label is None else chance)
+        limit = TIGHT_BURSTS_ONLY if rows[members[0]].record.label is None else chance
+        _join_look_alikes(rows, members, copies, groups, limit)
         # Photos with the same tags are as a class.
         for alike in _sharing(members, lambda row: rows[row].record.tags is not None and (rows[row].record.tags,)):
             _join_look_alikes(rows, alike, copies, groups, chance)
@@ -122,7 +123,7 @@ def _chance_distance(rows: Sequence[Staged]) -> float:
 
 
 def _join_look_alikes(
-    rows: Sequence[Staged], members: Rows, copies: Sequence[str], groups: _Groups, chance: float | None
+    rows: Sequence[Staged], members: Rows, copies: Sequence[str], groups: _Groups, chance: float
 ) -> None:
     # In the order of their content, so that names and the order of files change nothing.
     in_order = sorted((row for row in members if rows[row].look), key=lambda row: rows[row].image_hash)

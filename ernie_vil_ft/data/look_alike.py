@@ -27,6 +27,8 @@ _MIN_GROUPS = 3
 # The share of the pairs from different classes that are as alike as a group must be.
 _ALIKE_BY_CHANCE = 0.02
 _PHOTOS_FOR_CHANCE = 1024
+# The chance distance for photos of no class. There, pictures that are merely alike are what a search must tell apart.
+TIGHT_BURSTS_ONLY = -np.inf
 # Clusters are bursts, however long, where the next merge is this many times as high as the last. No continuum of
 # pictures has such a jump, and the bounds on the variance inside them leave out mere varieties and a stray pair.
 _BURST_JUMP = 3.5
@@ -60,21 +62,23 @@ def look_of(pictures: Sequence[Image.Image]) -> bytes:
 
 def with_groups(split: Split) -> Split:
     """The split, in which alike photos are groups if its dataset has none: upstream's, or one before version 3."""
-    rows = [row for row, sample in enumerate(split.samples) if not sample.group]
-    if not rows:
+    ungrouped = [row for row, sample in enumerate(split.samples) if not sample.group]
+    if not ungrouped:
         return split
     samples = list(split.samples)
-    all_looks = list(map_ahead(lambda row: look_of(split.samples[row].pictures()), rows, available_cores()))
-    chance = chance_distance(all_looks, [samples[row].label for row in rows])
+    all_looks = list(map_ahead(lambda row: look_of(split.samples[row].pictures()), ungrouped, available_cores()))
+    chance = chance_distance(all_looks, [samples[row].label for row in ungrouped])
+    look_of_row = dict(zip(ungrouped, all_looks))
     by_label = defaultdict(list)
-    for row, look in zip(rows, all_looks):
-        by_label[samples[row].label].append((row, look))
-    for label, members in by_label.items():
-        class_rows, looks = zip(*members)
-        for cluster in look_alike_clusters(_stacked(looks), np.ones(len(looks)), None if label is None else chance):
-            group = min(samples[class_rows[member]].image_hash for member in cluster)
+    for row in ungrouped:
+        by_label[samples[row].label].append(row)
+    for label, rows in by_label.items():
+        looks = _stacked([look_of_row[row] for row in rows])
+        limit = TIGHT_BURSTS_ONLY if label is None else chance
+        for cluster in look_alike_clusters(looks, np.ones(len(rows)), limit):
+            group = min(samples[rows[member]].image_hash for member in cluster)
             for member in cluster:
-                samples[class_rows[member]] = samples[class_rows[member]]._replace(group=group)
+                samples[rows[member]] = samples[rows[member]]._replace(group=group)
     return replace(split, samples=samples)
 
 
@@ -89,11 +93,10 @@ def chance_distance(looks: Sequence[bytes], classes: Sequence[Hashable]) -> floa
     return float(np.quantile(distances[labels[:, None] != labels], _ALIKE_BY_CHANCE))
 
 
-def look_alike_clusters(looks: NDArray[Any], photos: NDArray[Any], chance: float | None) -> list[NDArray[np.intp]]:
+def look_alike_clusters(looks: NDArray[Any], photos: NDArray[Any], chance: float) -> list[NDArray[np.intp]]:
     """The rows of each cluster. A row of `looks` stands for that many of `photos`, which belong together already.
 
-    `chance` is the `chance_distance`. Photos of no class have None, and only their tight bursts are clusters: pictures
-    that are merely alike are what a search must tell apart.
+    `chance` is the `chance_distance`, or TIGHT_BURSTS_ONLY.
     """
     if len(looks) < 3:
         return [np.array([row]) for row in range(len(looks))]
@@ -104,7 +107,7 @@ def look_alike_clusters(looks: NDArray[Any], photos: NDArray[Any], chance: float
     return clusters
 
 
-def _cluster_numbers(distances: NDArray[np.float64], photos: int, chance: float | None) -> NDArray[np.intp]:
+def _cluster_numbers(distances: NDArray[np.float64], photos: int, chance: float) -> NDArray[np.intp]:
     from scipy.cluster.hierarchy import linkage
 
     size = len(distances)
@@ -113,7 +116,7 @@ def _cluster_numbers(distances: NDArray[np.float64], photos: int, chance: float 
         return numbers
     merges = linkage(distances[np.triu_indices(size, 1)], "ward")
     burst_merges = size - _burst_count(merges[:, 2])
-    possible_merges = 0 if chance is None else size - max(_MIN_GROUPS, photos // PHOTOS_A_GROUP)
+    possible_merges = size - max(_MIN_GROUPS, photos // PHOTOS_A_GROUP)
     members = [[row] for row in range(size)]
     for step in range(max(burst_merges, possible_merges)):
         left, right = (members[int(side)] for side in merges[step, :2])
