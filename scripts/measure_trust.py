@@ -45,6 +45,16 @@ def measure_run(options: argparse.Namespace, folder: Path, seed: int, test: Test
     return float(told - is_right.mean())
 
 
+def measure_photos(options: argparse.Namespace, photos: list[Photo], seeds: list[int]) -> list[float]:
+    """Convert them once, and measure a run for each seed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        training = as_class_folders([photo for photo in photos if photo.split == "train"], folder / "photos")
+        ft.convert(training, folder / "data")
+        test = TestPhotos([photo for photo in photos if photo.split == "test"], folder / "test")
+        return [measure_run(options, folder, seed, test) for seed in seeds]
+
+
 def drawn(photos: list[Photo], shots: int, seed: int) -> list[Photo]:
     """So many training and test photos of each class. Classes with fewer are left out."""
     by_class = defaultdict(list)
@@ -69,15 +79,12 @@ def main() -> None:
     parser.add_argument("--min-precision", type=float, default=0.95)
     options = parser.parse_args()
     photos = read_photos(options)
-    gaps = []
-    for seed in options.seeds:
-        chosen = drawn(photos, options.shots, seed) if options.shots else photos
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            training = as_class_folders([photo for photo in chosen if photo.split == "train"], folder / "photos")
-            ft.convert(training, folder / "data")
-            test = TestPhotos([photo for photo in chosen if photo.split == "test"], folder / "test")
-            gaps.append(measure_run(options, folder, seed, test))
+    if options.shots:
+        gaps = []
+        for seed in options.seeds:
+            gaps += measure_photos(options, drawn(photos, options.shots, seed), [seed])
+    else:
+        gaps = measure_photos(options, photos, options.seeds)
     print(f"Told less real: {np.mean(gaps):+.3f}")
 
 
