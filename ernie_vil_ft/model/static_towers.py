@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,10 @@ from ernie_vil_ft.formats.model_folder import ModelFolder
 from ernie_vil_ft.formats.model_shape import towers_of
 from ernie_vil_ft.model.runtime import PADDLE_LOCK
 from ernie_vil_ft.system.child import run_child
-from ernie_vil_ft.system.hardware import available_cores
 
 _IS_PADDLE_2 = paddle.__version__.startswith("2.")
+# The user's number or ours. Failing both, Paddle wrote its own as it loaded.
+_THREADS = int(os.environ["OMP_NUM_THREADS"])
 _MEBIBYTE = 1 << 20
 # For the graph beside a tower's weights.
 _GRAPH_BYTES = 4 * _MEBIBYTE
@@ -73,8 +75,8 @@ def open_paddle_tower(path: Path) -> Tower:
         config = paddle.inference.Config(str(path), str(path.with_suffix(".pdiparams")))
         config.disable_gpu()
         config.disable_glog_info()
-        config.set_cpu_math_library_num_threads(available_cores())
-        with PADDLE_LOCK:
+        config.set_cpu_math_library_num_threads(_THREADS)
+        with _using_paddle_inference():
             predictor = paddle.inference.create_predictor(config)
     except (ValueError, RuntimeError, OSError) as error:
         raise input_error(
@@ -86,9 +88,19 @@ def open_paddle_tower(path: Path) -> Tower:
         ) from error
 
     def run(inputs: NDArray[Any]) -> Vectors:
-        with PADDLE_LOCK:
+        with _using_paddle_inference():
             predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(np.ascontiguousarray(inputs))
             predictor.run()
             return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
 
     return run
+
+
+@contextmanager
+def _using_paddle_inference() -> Iterator[None]:
+    """Hold Paddle's lock. Paddle Inference sets the threads of the whole process, and leaves it one after a run."""
+    with PADDLE_LOCK:
+        try:
+            yield
+        finally:
+            paddle.base.core.set_num_threads(_THREADS)

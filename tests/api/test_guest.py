@@ -11,7 +11,7 @@ import pytest
 from ernie_vil_ft import load, train
 from ernie_vil_ft.encoders import base
 from runs import encoder_of
-from support import SAMPLE_DATA, posix_only, run
+from support import ROOT, SAMPLE_DATA, linux_only, posix_only, run
 
 HOST = """
 import json, logging, signal, sys, threading, warnings
@@ -41,6 +41,21 @@ signal.raise_signal(signal.SIGTERM)
 logging.error("the host's own error")
 print(json.dumps({"seen": seen, "signals": len(signals)}))
 """
+THREADS_AROUND_A_GRAPH = """
+import json, pathlib, sys
+import numpy, threadpoolctl
+from ernie_vil_ft.model.static_towers import open_paddle_tower
+
+def threads():
+    return [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+
+seen = [threads()]
+tower = open_paddle_tower(pathlib.Path(sys.argv[1]))
+seen.append(threads())
+tower(numpy.ones((1, 4), "int64"))
+seen.append(threads())
+print(json.dumps(seen))
+"""
 
 
 @posix_only
@@ -53,6 +68,17 @@ def test_the_hosts_logging_pillow_and_signals_are_left_alone(trained):
     assert "the host's own error" in done.stderr and "OMP_NUM_THREADS" not in done.stderr
     during_second_run = done.stderr.partition("trained first")[2].partition("trained second")[0]
     assert "not ERNIE-ViL" in during_second_run
+
+
+@linux_only
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_a_paddle_export_leaves_the_number_of_threads_alone(threads):
+    graph = ROOT / "tests" / "formats" / "export-v1-paddle" / "text_tower.pdmodel"
+    done = run(graph, command=[sys.executable, "-c", THREADS_AROUND_A_GRAPH], OMP_NUM_THREADS=threads)
+    at_first, once_opened, once_run = json.loads(done.stdout)
+    assert int(threads) in at_first
+    assert once_opened == at_first
+    assert once_run == at_first
 
 
 def test_threads_get_the_answers_of_one_caller(trained):
