@@ -10,7 +10,6 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -111,16 +110,15 @@ class Thresholds:
     real_texts: str = field(default="", repr=False)
     unrelated_texts: str = field(default="", repr=False)
 
-    @cached_property
-    def references(self) -> list[Vectors]:
-        """The numbers of `real_texts` and `unrelated_texts`, each in one row."""
-        packs = (self.real_texts, self.unrelated_texts)
-        return [np.frombuffer(base64.b64decode(pack), _PACKED).astype(np.float32) for pack in packs]
-
 
 def packed(vectors: Vectors) -> str:
     """Vectors as a header holds them."""
     return base64.b64encode(vectors.astype(_PACKED).tobytes()).decode()
+
+
+def unpacked(pack: str, width: int) -> Vectors:
+    """The reverse of `packed`."""
+    return np.frombuffer(base64.b64decode(pack), _PACKED).astype(np.float32).reshape(-1, width)
 
 
 @dataclass(frozen=True)

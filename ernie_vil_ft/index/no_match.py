@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_vil_ft.core.vectors import Vectors
+from ernie_vil_ft.core.vectors import Vectors, l2_normalize
 from ernie_vil_ft.formats.index_cells import cell_text
-from ernie_vil_ft.formats.index_file import Entry, Thresholds, packed
+from ernie_vil_ft.formats.index_file import Entry, Thresholds, packed, unpacked
 from ernie_vil_ft.formats.index_table import IndexTable, rows_condition
 from ernie_vil_ft.index.reader import product_of
 from ernie_vil_ft.index.samples import UNRELATED, Samples, exact_neighbours
@@ -21,12 +22,41 @@ _MIN_PICTURES = 40
 _NEIGHBOURS = 32
 # Photos of one thing come in bursts, which say nothing of how near a new photo is.
 _BURST = 8
-_NEAREST_TEXTS = 10
+_NEAREST_TEXTS = 5
+# A short real query often has no higher cosine to a picture than an unrelated one, so its wording counts for more.
+_PICTURE_WEIGHT = 0.5
+_FOLDS = 10
 _REAL_FLAGGED = 0.05
 _UNRELATED_FLAGGED = 0.94
 # A model that would flag more of the real queries cannot tell.
 _MAX_REAL_FLAGGED = 0.25
 _MIN_UNRELATED = 20
+
+
+class TextScorer:
+    """Scores a text by its best cosine to a picture, and by how like the catalog's own texts it is.
+
+    Texts are compared after whitening by unrelated words. Otherwise any word is most like the others of its language.
+    """
+
+    def __init__(self, real: Vectors, unrelated: Vectors) -> None:
+        self._center = unrelated.mean(axis=0)
+        _, spreads, self._directions = np.linalg.svd(unrelated - self._center, full_matrices=False)
+        variances = spreads**2
+        # There are too few words to know the weak directions, so those stay nearly as they are.
+        self._removed = 1 - (1 + variances / max(variances.mean(), 1e-12)) ** -0.5
+        self._real = self._whitened(real)
+
+    def scores(self, texts: Vectors, best: Vectors, leave_out: int = 0) -> NDArray[np.float32]:
+        """A score for each text, without so many of the catalog's texts that are nearest to it."""
+        nearest_first = -np.sort(-_product(self._whitened(texts), self._real.T))
+        likeness = nearest_first[:, leave_out : leave_out + _NEAREST_TEXTS].mean(axis=1)
+        return likeness + _PICTURE_WEIGHT * best
+
+    def _whitened(self, texts: Vectors) -> Vectors:
+        centered = texts - self._center
+        removed = _product(centered, self._directions.T) * self._removed
+        return l2_normalize(centered - _product(removed, self._directions))
 
 
 def is_no_match(thresholds: Thresholds, query: Vectors, kind: Literal["text", "picture"], best: float) -> bool | None:
@@ -35,9 +65,9 @@ def is_no_match(thresholds: Thresholds, query: Vectors, kind: Literal["text", "p
         return None if thresholds.picture is None else best < thresholds.picture
     if thresholds.text is None:
         return None
-    # Not with @: it wakes BLAS's threads, which then spin on the cores that the next search needs.
-    real, unrelated = (np.einsum("ij,j", numbers.reshape(-1, len(query)), query) for numbers in thresholds.references)
-    return bool(best + _nearness(real) - _nearness(unrelated) < thresholds.text)
+    scorer = _stored_scorer(thresholds.real_texts, thresholds.unrelated_texts, len(query))
+    (score,) = scorer.scores(query[None], np.array([best]))
+    return bool(score < thresholds.text)
 
 
 def has_words(entry: Entry, text: str) -> bool:
@@ -64,7 +94,6 @@ def fit_thresholds(table: IndexTable, samples: Samples) -> Thresholds:
 
 
 def _with_text_threshold(thresholds: Thresholds, table: IndexTable, samples: Samples) -> Thresholds:
-    """A short real query often has no higher cosine than an unrelated one, but it is more like the catalog's texts."""
     real = samples.encode(samples.words)
     unrelated = samples.encode(UNRELATED)
     _, best = exact_neighbours(table, np.vstack([real, unrelated]), 1, "images")
@@ -82,8 +111,8 @@ def _with_text_threshold(thresholds: Thresholds, table: IndexTable, samples: Sam
     if len(unrelated) < _MIN_UNRELATED or len(real) < 2:
         return thresholds
 
-    real_scores = real_best + _nearness_to_others(real) - _nearness(real @ unrelated.T)
-    unrelated_scores = unrelated_best + _nearness(unrelated @ real.T) - _nearness_to_others(unrelated)
+    real_scores = TextScorer(real, unrelated).scores(real, real_best, leave_out=1)
+    unrelated_scores = _cross_validated_scores(real, unrelated, unrelated_best)
     word_scores = real_scores[: len(samples.words)]
     threshold = float(np.quantile(unrelated_scores, _UNRELATED_FLAGGED))
     if max(np.mean(word_scores < threshold), np.mean(real_scores < threshold)) > _MAX_REAL_FLAGGED:
@@ -93,14 +122,25 @@ def _with_text_threshold(thresholds: Thresholds, table: IndexTable, samples: Sam
     return replace(thresholds, text=threshold, real_texts=packed(real), unrelated_texts=packed(unrelated))
 
 
-def _nearness(cosines: Vectors) -> NDArray[np.float32]:
-    """The mean of the highest few in each row."""
-    return np.sort(cosines)[..., -_NEAREST_TEXTS:].mean(axis=-1)
+def _cross_validated_scores(real: Vectors, unrelated: Vectors, best: Vectors) -> NDArray[np.float32]:
+    """Each unrelated word's score, from a whitening that has not seen it."""
+    folds = np.arange(len(unrelated)) % _FOLDS
+    scores = np.empty(len(unrelated), np.float32)
+    for fold in range(_FOLDS):
+        is_held_out = folds == fold
+        scorer = TextScorer(real, unrelated[~is_held_out])
+        scores[is_held_out] = scorer.scores(unrelated[is_held_out], best[is_held_out])
+    return scores
 
 
-def _nearness_to_others(texts: Vectors) -> NDArray[np.float32]:
-    """Each text is left out of those that it is compared with."""
-    return _nearness(np.sort(texts @ texts.T)[:, :-1])
+@lru_cache(maxsize=4)
+def _stored_scorer(real_texts: str, unrelated_texts: str, width: int) -> TextScorer:
+    return TextScorer(unpacked(real_texts, width), unpacked(unrelated_texts, width))
+
+
+def _product(left: Vectors, right: Vectors) -> Vectors:
+    """Not with @: it wakes BLAS's threads, which then spin on the cores that the next search needs."""
+    return np.einsum("ij,jk", left, right)
 
 
 def _held_out_scores(table: IndexTable, owners: Sequence[Entry], queries: Vectors) -> NDArray[np.float32]:

@@ -44,6 +44,15 @@ class Words:
         return l2_normalize(vectors.astype(np.float32))
 
 
+class TwoLanguages(Words):
+    """As in a real multilingual model, a Chinese text lies near its translation, and near all other Chinese."""
+
+    def embed_texts(self, texts):
+        vectors = super().embed_texts([text.replace("的", " ") for text in texts])
+        vectors[[not text.isascii() for text in texts], 0] += 1
+        return l2_normalize(vectors)
+
+
 def add_products(table, count, model, diagnostics=None):
     rows = range(table.header.rows, table.header.rows + count)
     titles = [f"{row} {KINDS[row % len(KINDS)]}" for row in rows]
@@ -128,6 +137,15 @@ def test_no_match_is_true_for_unrelated_texts_and_false_for_real_ones():
     real = [*KINDS, *(f"a {quality} {kind}" for quality in ("warm", "red", "long", "new") for kind in KINDS)]
     assert [find(table, text)[1] for text in real].count(False) >= 0.9 * len(real)
     assert [find(table, f"milk {number}")[1] for number in range(30)].count(True) >= 27
+
+
+def test_a_query_is_not_unrelated_for_being_in_another_language_than_the_catalog():
+    table = empty_table()
+    model = TwoLanguages()
+    add_products(table, 120, model)
+    real = [f"{quality}的{kind}" for quality in "暖红长新" for kind in KINDS]
+    assert [find(table, text, model=model)[1] for text in real].count(False) >= 0.9 * len(real)
+    assert [find(table, f"牛奶 {number}", model=model)[1] for number in range(30)].count(True) >= 27
 
 
 def test_what_a_shop_sells_is_not_taken_for_unrelated():
