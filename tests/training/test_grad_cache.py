@@ -19,8 +19,20 @@ import psutil, ernie_vil_ft
 settings = json.loads(sys.argv[1])
 ernie_vil_ft.train(**{**settings, "per_device_train_batch_size": 1, "output_dir": "by_ones"})
 cap = psutil.Process().memory_info().vms + (300 << 20)
-resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-print(json.dumps(ernie_vil_ft.train(**settings)))
+_, hard_limit = resource.getrlimit(resource.RLIMIT_AS)
+resource.setrlimit(resource.RLIMIT_AS, (cap, hard_limit))
+capped = ernie_vil_ft.train(**settings)
+
+from ernie_vil_ft.training.trainer import ErnieViLTrainer
+training_step = ErnieViLTrainer.training_step
+
+def step_and_lift_the_cap(*arguments):
+    loss = training_step(*arguments)
+    resource.setrlimit(resource.RLIMIT_AS, (hard_limit, hard_limit))
+    return loss
+
+ErnieViLTrainer.training_step = step_and_lift_the_cap
+print(json.dumps([capped, ernie_vil_ft.train(**settings, output_dir="capped_once")]))
 """
 
 
@@ -92,10 +104,13 @@ def test_running_out_of_memory_halves_the_micro_batch_and_keeps_the_global_one(s
     settings.update(max_steps=2, save_steps=1, logging_steps=1, align=False, dataloader_drop_last=True)
     settings.update(per_device_eval_batch_size=1, load_best_model_at_end=False, evaluation_strategy="no")
 
-    result = json.loads(run("-c", UNDER_A_MEMORY_CAP, json.dumps(settings), command=[sys.executable]).stdout)
+    done = run("-c", UNDER_A_MEMORY_CAP, json.dumps(settings), command=[sys.executable])
+    result, capped_once = json.loads(done.stdout)
     assert warned(result, "Memory ran out at step 1", "halved to 12") and result["plan"]["global_batch_size"] == 24
     np.testing.assert_allclose(losses("output"), losses("by_ones"), atol=1e-5)
     assert saved_steps() == [1, 2]
     # With memory to spare, a resumed run still cuts its batches as the broken one did.
-    train(resume_from_checkpoint="output/checkpoint-1", output_dir="resumed")
-    assert changed("output", "resumed") == set()
+    # A run that stays capped may halve them again at step 2, which its first checkpoint cannot know.
+    assert warned(capped_once, "Memory ran out at step 1", "halved to 12")
+    train(resume_from_checkpoint="capped_once/checkpoint-1", output_dir="resumed")
+    assert changed("capped_once", "resumed") == set()
