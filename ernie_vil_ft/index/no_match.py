@@ -41,22 +41,27 @@ class TextScorer:
 
     def __init__(self, real: Vectors, unrelated: Vectors) -> None:
         self._center = unrelated.mean(axis=0)
-        _, spreads, self._directions = np.linalg.svd(unrelated - self._center, full_matrices=False)
-        variances = spreads**2
-        # There are too few words to know the weak directions, so those stay nearly as they are.
-        self._removed = 1 - (1 + variances / max(variances.mean(), 1e-12)) ** -0.5
+        _, singular_values, self._directions = np.linalg.svd(unrelated - self._center, full_matrices=False)
+        variances = singular_values**2
+        relative_variances = variances / max(variances.mean(), 1e-12)
+        # There are too few words to know the weak directions, so those keep a gain of nearly 1.
+        self._gains = (1 + relative_variances) ** -0.5
         self._real = self._whitened(real)
 
-    def scores(self, texts: Vectors, best: Vectors, leave_out: int = 0) -> NDArray[np.float32]:
-        """A score for each text, without so many of the catalog's texts that are nearest to it."""
-        nearest_first = -np.sort(-_product(self._whitened(texts), self._real.T))
-        likeness = nearest_first[:, leave_out : leave_out + _NEAREST_TEXTS].mean(axis=1)
+    def scores(self, texts: Vectors, best: Vectors, leave_one_out: bool = False) -> NDArray[np.float32]:
+        """A score for each text. Pass `leave_one_out` for the catalog's own texts, which would find themselves."""
+        cosines = _product(self._whitened(texts), self._real.T)
+        nearest_first = -np.sort(-cosines)
+        if leave_one_out:
+            nearest_first = nearest_first[:, 1:]
+        likeness = nearest_first[:, :_NEAREST_TEXTS].mean(axis=1)
         return likeness + _PICTURE_WEIGHT * best
 
     def _whitened(self, texts: Vectors) -> Vectors:
         centered = texts - self._center
-        removed = _product(centered, self._directions.T) * self._removed
-        return l2_normalize(centered - _product(removed, self._directions))
+        components = _product(centered, self._directions.T)
+        removed = _product(components * (1 - self._gains), self._directions)
+        return l2_normalize(centered - removed)
 
 
 def is_no_match(thresholds: Thresholds, query: Vectors, kind: Literal["text", "picture"], best: float) -> bool | None:
@@ -111,7 +116,7 @@ def _with_text_threshold(thresholds: Thresholds, table: IndexTable, samples: Sam
     if len(unrelated) < _MIN_UNRELATED or len(real) < 2:
         return thresholds
 
-    real_scores = TextScorer(real, unrelated).scores(real, real_best, leave_out=1)
+    real_scores = TextScorer(real, unrelated).scores(real, real_best, leave_one_out=True)
     unrelated_scores = _cross_validated_scores(real, unrelated, unrelated_best)
     word_scores = real_scores[: len(samples.words)]
     threshold = float(np.quantile(unrelated_scores, _UNRELATED_FLAGGED))
