@@ -24,6 +24,7 @@ from ernie_vil_ft.data.dataset import find_dataset
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLE_DATA, INPUTS, SHARED = ROOT / "sample_data", ROOT / "tests" / "inputs", ROOT.parent / "shared"
+FORMATS = ROOT / "tests" / "formats"
 COMMAND = [sys.executable, "-m", "ernie_vil_ft"]
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the reference data in ../shared")
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals, links or a shell")

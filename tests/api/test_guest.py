@@ -11,7 +11,7 @@ import pytest
 from ernie_vil_ft import load, train
 from ernie_vil_ft.encoders import base
 from runs import encoder_of
-from support import ROOT, SAMPLE_DATA, linux_only, posix_only, run
+from support import FORMATS, SAMPLE_DATA, linux_only, posix_only, run
 
 HOST = """
 import json, logging, signal, sys, threading, warnings
@@ -73,7 +73,7 @@ def test_the_hosts_logging_pillow_and_signals_are_left_alone(trained):
 @linux_only
 @pytest.mark.parametrize("threads", ["1", "2"])
 def test_a_paddle_export_leaves_the_number_of_threads_alone(threads):
-    graph = ROOT / "tests" / "formats" / "export-v1-paddle" / "text_tower.pdmodel"
+    graph = FORMATS / "export-v1-paddle" / "text_tower.pdmodel"
     done = run(graph, command=[sys.executable, "-c", THREADS_AROUND_A_GRAPH], OMP_NUM_THREADS=threads)
     at_first, once_opened, once_run = json.loads(done.stdout)
     assert int(threads) in at_first

@@ -8,9 +8,8 @@ import pytest
 
 from ernie_vil_ft import audit, convert, inspect, load, train
 from ernie_vil_ft.formats.manifest import AppliedCorrection, Manifest
-from support import INPUTS, ROOT, command, ids_by_split, open_split, put_picture, reasons, refused
+from support import FORMATS, INPUTS, command, ids_by_split, open_split, put_picture, reasons, refused
 
-FORMATS = ROOT / "tests" / "formats"
 DATASET = FORMATS / "data-set-v2"
 MODEL = FORMATS / "model-v1-padded"
 

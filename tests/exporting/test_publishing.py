@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ernie_vil_ft import convert, load, train
-from support import ROOT, SAMPLE_DATA, codes_of, command, make_classes, put_picture, write_text
+from support import FORMATS, SAMPLE_DATA, codes_of, command, make_classes, put_picture, write_text
 
 PHOTOS = [*sorted(SAMPLE_DATA.glob("*/0[12].png")), Path("unrelated.jpg")]
 
@@ -61,7 +61,7 @@ def test_no_name_path_or_single_photos_vector_leaves(secret_run, kind):
 
 @pytest.mark.any_stack
 def test_the_photos_that_version_1_stored_do_not_leave_either():
-    sample = ROOT / "tests" / "formats" / "run-v1"
+    sample = FORMATS / "run-v1"
     load(sample).export(format="onnx")
     assert "profile.photos" in np.load(sample / "trust.npz").files
     assert not [name for name in np.load("export/trust.npz").files if name.startswith("profile.")]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ernie_vil_ft import load, open_index
-from support import ROOT, SAMPLE_DATA, codes_of, edit_json
+from support import FORMATS, SAMPLE_DATA, codes_of, edit_json
 
 FISH = SAMPLE_DATA / "小鱼" / "01.png"
 RECORD = ("model-v1", "ernie_ft.json", "run-record-damaged")
@@ -51,7 +51,7 @@ EXPORT = ("export-v2-onnx", "export.json", "export-damaged")
 )
 def test_a_value_that_makes_no_sense_is_an_error(stored, keys, value):
     sample, file, code = stored
-    folder = shutil.copytree(ROOT / "tests" / "formats" / sample, Path("model"))
+    folder = shutil.copytree(FORMATS / sample, Path("model"))
     edit_json(folder / file, lambda content: setitem(reduce(getitem, keys[:-1], content), keys[-1], value))
     assert codes_of(load, folder) == [code]
 
@@ -59,7 +59,7 @@ def test_a_value_that_makes_no_sense_is_an_error(stored, keys, value):
 @pytest.mark.any_stack
 @pytest.mark.parametrize(("runtime", "file"), [("onnx", "image_tower.onnx"), ("paddle", "image_tower.pdiparams")])
 def test_a_damaged_tower_is_an_error_and_spoils_no_cache(runtime, file, monkeypatch):
-    intact = ROOT / "tests" / "formats" / f"export-v2-{runtime}"
+    intact = FORMATS / f"export-v2-{runtime}"
     expected = load(intact).encode_images(FISH)
     monkeypatch.setenv("ERNIE_FT_CACHE", "cache")
     damaged = shutil.copytree(intact, Path("damaged"))

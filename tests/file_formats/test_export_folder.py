@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from ernie_vil_ft import load
-from support import INPUTS, ROOT, edit_json, refused
+from support import FORMATS, INPUTS, edit_json, refused
 
-SAMPLE = ROOT / "tests" / "formats" / "export-v2-int8"
+SAMPLE = FORMATS / "export-v2-int8"
 
 
 def test_export_version_2():

@@ -5,9 +5,7 @@ import pytest
 
 from ernie_vil_ft.formats.index_file import read_header
 from ernie_vil_ft.index.reader import open_table
-from support import INPUTS, ROOT, command
-
-FORMATS = ROOT / "tests" / "formats"
+from support import FORMATS, INPUTS, command
 
 
 def test_the_sample_of_version_2_opens():

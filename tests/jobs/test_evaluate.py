@@ -10,7 +10,7 @@ from PIL import Image, ImageChops
 from ernie_vil_ft import convert, load, train
 from ernie_vil_ft.report.console.scores import evaluation_summary
 from support import (
-    ROOT,
+    FORMATS,
     SAMPLE_DATA,
     command,
     encoded,
@@ -172,7 +172,7 @@ def test_photos_are_recognised_in_upstreams_files_too(trained):
 
 
 def test_a_released_model_says_that_it_cannot_tell_what_it_has_seen(trained):
-    result = load(ROOT / "tests" / "formats" / "model-v1").evaluate(trained[0])
+    result = load(FORMATS / "model-v1").evaluate(trained[0])
     assert result["seen_in_training"] is None and "training-images-unrecorded" in codes(result)
 
 

@@ -11,8 +11,8 @@ from ernie_vil_ft.core.errors import Diagnostics
 from ernie_vil_ft.core.prompts import ClassPrompts
 from ernie_vil_ft.inference.sorting import class_folders
 from support import (
+    FORMATS,
     INPUTS,
-    ROOT,
     SAMPLE_DATA,
     command,
     command_refused,
@@ -141,7 +141,7 @@ def test_a_precision_needs_a_share_and_the_trained_classes(model):
 
 
 def test_a_released_model_predicts_and_says_what_it_lacks():
-    released = load(ROOT / "tests" / "formats" / "model-v1")
+    released = load(FORMATS / "model-v1")
     result = released.predict(FISH)
     assert result["predictions"][0]["unknown"] is None and warned(result, "cannot tell which photos are unknown")
     assert "has none stored" in refused(released.predict, FISH, min_precision=0.9)

@@ -20,9 +20,9 @@ from ernie_vil_ft.media import decode
 from ernie_vil_ft.server.bodies import json_values
 from ernie_vil_ft.server.limits import Limits
 from ernie_vil_ft.server.run import ServeOptions, serving
-from support import ROOT, encoded, picture
+from support import FORMATS, encoded, picture
 
-EXPORT = str(ROOT / "tests" / "formats" / "export-v1-onnx")
+EXPORT = str(FORMATS / "export-v1-onnx")
 PNG = encoded(picture(size=(100, 100)), "PNG")
 LARGE = {"files": PNG + bytes(2 << 20)}
 TEXT = {"input": "红"}

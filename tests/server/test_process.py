@@ -12,9 +12,9 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import pytest
 
-from support import COMMAND, INPUTS, ROOT, posix_only
+from support import COMMAND, FORMATS, INPUTS, posix_only
 
-EXPORT = ROOT / "tests" / "formats" / "export-v1-onnx"
+EXPORT = FORMATS / "export-v1-onnx"
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from ernie_vil_ft.formats.run_record import RunRecord
 from ernie_vil_ft.jobs.train import run_train
 from ernie_vil_ft.training.callbacks import MetricsFile
 from runs import saved_steps
-from support import ROOT, edit_json, posix_only, refused, snapshot, write_text
+from support import FORMATS, edit_json, posix_only, refused, snapshot, write_text
 
 SHORT = {"model": "tiny", "max_steps": 2, "save_steps": 1}
 
@@ -53,7 +53,7 @@ def test_a_checkpoint_with_a_users_file_is_resumed_and_never_removed(data):
 
 
 def test_a_run_of_the_first_release_is_recognised(data):
-    shutil.copytree(ROOT / "tests" / "formats" / "model-v1", "output")
+    shutil.copytree(FORMATS / "model-v1", "output")
     assert codes(**SHORT) == ["output-holds-run"]
     train(**SHORT, overwrite_output_dir=True)
     assert saved_steps() == [1, 2]
